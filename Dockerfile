@@ -19,6 +19,7 @@ FROM ${RUNTIME_IMAGE}
 COPY --from=build /src/dist/winnow_*.deb /tmp/
 RUN apt-get update -qq \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends /tmp/winnow_*.deb tini \
+      ca-certificates \
  && rm -rf /tmp/winnow_*.deb /var/lib/apt/lists/*
 
 LABEL org.opencontainers.image.title="Winnow" \
@@ -28,6 +29,8 @@ ENV WINNOW_LISTEN=0.0.0.0:50051 \
     WINNOW_HEALTH_LISTEN=0.0.0.0:50052 \
     WINNOW_METRICS_LISTEN=0.0.0.0:9464 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver here, and does not update the linker's cache as the NVIDIA Container Toolkit does.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 EXPOSE 50051 50052 9464
 USER 65532:65532
 # The health port stays plain when TLS is turned on.

@@ -35,6 +35,8 @@ spec:
           image: winnow
           env:
             - {name: WINNOW_LOG_FORMAT, value: json}
+            # Otherwise a pod that cannot use its GPU holds it, and serves on the CPU.
+            - {name: WINNOW_MISSING_GPU, value: fail}
             - {name: WINNOW_SHUTDOWN_GRACE_SECONDS, value: "15"}
             - {name: WINNOW_MAX_CONNECTION_AGE_SECONDS, value: "30"}
             # Otherwise there is a thread for each core of the node.

@@ -47,6 +47,7 @@ def test_compose_is_private_pinned_and_whole(compose, overrides):
         "127.0.0.1:9090",
     ]
     assert ("nvidia" in json.dumps(services["winnow"].get("deploy"))) == ("gpu" in overrides)
+    assert (services["winnow"].get("environment", {}).get("WINNOW_MISSING_GPU") == "fail") == ("gpu" in overrides)
     for name, service in services.items():
         assert re.fullmatch(r"winnow|.*:v?\d+\.\d+\.\d+", service["image"])
         assert name == "load" or service["restart"] == "unless-stopped"
@@ -75,6 +76,12 @@ def test_the_load_profile_runs(compose, output_of, server):
     load = compose()["load"]
     brief = ["--server", server.target, "--calls=40", "--warmup=0", "--variants=1", "--json"]
     assert json.loads(output_of(program(load["entrypoint"][-1]), *load["command"], *brief))["ok"] == 40
+
+
+def test_the_image_finds_a_mounted_driver_and_has_certificate_authorities():
+    runtime = DOCKERFILE.rpartition("\nFROM ")[2].replace("\\\n", "")
+    assert re.search(r"^ENV .*LD_LIBRARY_PATH=/usr/local/nvidia/lib64$", runtime, re.MULTILINE)
+    assert re.search(r"apt-get install [^&]* ca-certificates ", runtime)
 
 
 def test_every_variable_is_a_flag(output_of):
@@ -144,5 +151,6 @@ def test_the_manifests_fit_the_image_and_the_server(manifests, client):
         assert container[probe]["grpc"]["port"] == IMAGE_PORTS["WINNOW_HEALTH_LISTEN"]
 
     variables = {variable["name"]: variable.get("value") for variable in container["env"]}
+    assert (container["resources"]["limits"]["nvidia.com/gpu"], variables["WINNOW_MISSING_GPU"]) == (1, "fail")
     draining_seconds = float(variables["WINNOW_SHUTDOWN_GRACE_SECONDS"]) + client.info().limits.max_work_seconds + 10
     assert template["spec"]["terminationGracePeriodSeconds"] > draining_seconds
