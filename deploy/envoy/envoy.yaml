@@ -24,6 +24,11 @@ static_resources:
                       domains: ["*"]
                       routes:
                         - match: {path: /winnow.v1.Winnow/Stream}
+                          # The limit would be on all of a stream's messages together.
+                          typed_per_filter_config:
+                            envoy.filters.http.body_size_limit:
+                              "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+                              disabled: true
                           route:
                             cluster: winnow
                             timeout: 0s
@@ -49,7 +54,20 @@ static_resources:
                               num_retries: 2
                               host_selection_retry_max_attempts: 20
                               retry_host_predicate: *elsewhere
+                # Otherwise a call past the limit below gets UNKNOWN.
+                local_reply_config:
+                  mappers:
+                    - filter:
+                        status_code_filter:
+                          comparison: {op: EQ, value: {default_value: 413, runtime_key: winnow.too_large}}
+                      headers_to_add:
+                        - header: {key: grpc-status, value: "8"} # RESOURCE_EXHAUSTED
+                      body: {inline_string: "the request is past Envoy's max_request_bytes; send less in one call"}
                 http_filters:
+                  - name: envoy.filters.http.body_size_limit
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.body_size_limit.v3.BodySizeLimit
+                      max_request_bytes: 268435461 # The servers' --max-message-bytes, and gRPC's prefix of 5.
                   - name: envoy.filters.http.router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

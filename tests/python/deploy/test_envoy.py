@@ -22,6 +22,11 @@ def address_of(address):
     return "{address}:{port_value}".format(**address["socket_address"])
 
 
+def size_limit_in(config):
+    (listener,) = config["static_resources"]["listeners"]
+    return listener["filter_chains"][0]["filters"][0]["typed_config"]["http_filters"][0]["typed_config"]
+
+
 class Envoy:
     def __init__(self, admin):
         self._admin = admin
@@ -52,8 +57,10 @@ class Envoy:
 def start_envoy(tool, read_yaml, cleanup, eventually, tmp_path):
     program = tool("envoy")
 
-    def start(targets):
+    def start(targets, max_request_bytes=None):
         config = read_yaml("deploy/envoy/envoy.yaml")
+        if max_request_bytes:
+            size_limit_in(config)["max_request_bytes"] = max_request_bytes
         (listener,) = config["static_resources"]["listeners"]
         for owner in [config["admin"], listener]:
             owner["address"]["socket_address"] = {"address": "127.0.0.1", "port_value": 0}
@@ -95,6 +102,24 @@ def frames(server):
 
 def test_envoy_accepts_the_file_as_it_is(tool, output_of):
     assert "OK" in output_of(tool("envoy"), "--mode", "validate", "--config-path", "deploy/envoy/envoy.yaml")
+
+
+def test_envoys_limit_is_the_servers(read_yaml, client):
+    limit = size_limit_in(read_yaml("deploy/envoy/envoy.yaml"))["max_request_bytes"]
+    assert limit == client.info().limits.max_message_bytes + 5
+
+
+def test_a_call_past_the_limit_is_refused_and_a_long_stream_is_not(start_envoy, replica):
+    server = replica()
+    envoy = start_envoy([server.target], max_request_bytes=1 << 20)
+    with winnow.Client(envoy.target(), timeout=PATIENCE_SECONDS) as client, client.stream() as stream:
+        with pytest.raises(winnow.Error, match="max_request_bytes") as raised:
+            client.reduce(np.ones(1 << 24, np.uint8), "max")
+        assert raised.value.code == grpc.StatusCode.RESOURCE_EXHAUSTED
+        assert server.scrape().total("routed_total") == 0
+        within = np.ones(1_000_000, np.uint8)
+        assert client.reduce(within, "max") == 1
+        assert [stream.reduce(within, "max").result() for _ in range(4)] == [1] * 4
 
 
 def test_one_connection_is_spread_over_three_replicas(start_envoy, replica):
