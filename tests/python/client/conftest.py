@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from winnow import _pipeline
+from winnow import _retries
 
 
 @pytest.fixture
@@ -20,8 +20,8 @@ def start_server(start_server):
 
 @pytest.fixture
 def short_backoff(monkeypatch):
-    """For tests in which a stream uses up all its attempts."""
-    monkeypatch.setattr(_pipeline, "_FIRST_BACKOFF_SECONDS", 0.001)
+    """For tests in which a call uses up all its attempts."""
+    monkeypatch.setattr(_retries, "_FIRST_BACKOFF_SECONDS", 0.001)
 
 
 @pytest.fixture

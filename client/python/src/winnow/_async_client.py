@@ -14,7 +14,7 @@ from ._async_stream import AsyncStream
 from ._call import Call, Result, describe_method
 from ._client import Client
 from ._connection import Connection, closed_error
-from ._error import Error, from_status
+from ._error import Error
 
 if TYPE_CHECKING:
     from typing_extensions import Concatenate, ParamSpec, Self
@@ -77,7 +77,18 @@ class AsyncClient(Connection[grpc.aio.Channel]):
         return {**super().__getstate__(), "_loop": None, "_blocking": None}
 
     async def _send(self, call: Call[Any]) -> bytes:
-        timeout = self._seconds(call.timeout)
+        attempts = self._attempts(call)
+        while True:
+            try:
+                reply = await self._attempt(call, attempts.seconds_left())
+            except Error as error:
+                await asyncio.sleep(attempts.pause_after(error))
+                self._check_before_retry(attempts)
+            else:
+                attempts.succeeded()
+                return reply
+
+    async def _attempt(self, call: Call[Any], timeout: float | None) -> bytes:
         with _fork.using_grpc(self.target, with_asyncio=True):
             self._move_to_running_loop()
             channel = self._channel(grpc.aio.insecure_channel, grpc.aio.secure_channel)
@@ -90,7 +101,7 @@ class AsyncClient(Connection[grpc.aio.Channel]):
                 rpc.cancel()
                 raise
             if code != grpc.StatusCode.OK:
-                raise from_status(code, await rpc.details(), self.target)
+                raise self._error(code, await rpc.details())
             return await rpc
 
     def _move_to_running_loop(self) -> None:

@@ -1,41 +1,18 @@
-"""How every channel balances, retries and keeps its connections alive."""
+"""How every channel balances calls and keeps its connections alive."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Mapping
 
-from . import _wire
 from ._error import invalid_argument
 
-_SERVICE_CONFIG = {
-    "loadBalancingConfig": [{"round_robin": {}}],
-    "methodConfig": [
-        # Every call may be repeated, and UNAVAILABLE is how a server says that it is busy or stopping.
-        # gRPC answers CANCELLED to a call that reaches a server just as it closes.
-        {
-            "name": [{"service": _wire.SERVICE}],
-            "retryPolicy": {
-                "maxAttempts": 4,
-                "initialBackoff": "0.05s",
-                "maxBackoff": "1s",
-                "backoffMultiplier": 2,
-                "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],
-            },
-        },
-        # gRPC can only repeat a stream from its start, so Pipeline repeats single messages instead.
-        {"name": [{"service": _wire.SERVICE, "method": "Stream"}]},
-    ],
-    # Retries stop once half the tokens are spent. A replica that dies fails all its calls at once, 256 by default.
-    "retryThrottling": {"maxTokens": 1000, "tokenRatio": 0.1},
-}
-
 _DEFAULTS: dict[str, int | str] = {
-    "grpc.service_config": json.dumps(_SERVICE_CONFIG),
+    "grpc.service_config": json.dumps({"loadBalancingConfig": [{"round_robin": {}}]}),
     # The limits are the server's to set.
     "grpc.max_send_message_length": -1,
     "grpc.max_receive_message_length": -1,
-    # By default a request of over 256 KiB is not retried.
+    # gRPC repeats a request that never reached a server, but by default only up to 256 KiB.
     "grpc.per_rpc_retry_buffer_size": 2**31 - 1,
     # By default a server that comes back may go unnoticed for two minutes.
     "grpc.initial_reconnect_backoff_ms": 100,
@@ -51,10 +28,16 @@ _DEFAULTS: dict[str, int | str] = {
 }
 
 
-def channel_arguments(authority: str | None, overrides: Mapping[str, int | str]) -> list[tuple[str, int | str]]:
+def channel_arguments(authority: str | None, overrides: Mapping[str, int | str]) -> dict[str, int | str]:
     if not isinstance(overrides, Mapping) or not all(
         isinstance(name, str) and isinstance(value, (int, str)) for name, value in overrides.items()
     ):
         raise invalid_argument(f"channel_options must map names to integers or strings, but is {overrides!r}")
     naming = {} if authority is None else {"grpc.default_authority": authority}
-    return list({**_DEFAULTS, **naming, **overrides}.items())
+    return {**_DEFAULTS, **naming, **overrides}
+
+
+def sets_own_retries(arguments: Mapping[str, int | str]) -> bool:
+    """Whether the caller has turned retries off, or given gRPC a service config, which holds its retry policy."""
+    has_own_config = arguments["grpc.service_config"] != _DEFAULTS["grpc.service_config"]
+    return has_own_config or arguments.get("grpc.enable_retries") == 0

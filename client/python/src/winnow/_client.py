@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ import grpc
 from . import _detect, _envelope, _fork, _nms, _reduce, _status
 from ._call import Call, Result, describe_method
 from ._connection import Connection, closed_error
-from ._error import from_status
+from ._error import Error
 from ._pipeline import Pipeline
 from ._stream import Stream
 
@@ -63,15 +64,23 @@ class Client(Connection[grpc.Channel]):
         self.close()
 
     def _send(self, call: Call[Any]) -> bytes:
-        timeout = self._seconds(call.timeout)
-        with self._using_channel() as channel:
-            stub: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(call.path)
-            return stub(call.request, timeout=timeout, metadata=self._metadata)
+        attempts = self._attempts(call)
+        while True:
+            try:
+                with self._using_channel() as channel:
+                    stub: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(call.path)
+                    reply = stub(call.request, timeout=attempts.seconds_left(), metadata=self._metadata)
+            except Error as error:
+                time.sleep(attempts.pause_after(error))
+                self._check_before_retry(attempts)
+            else:
+                attempts.succeeded()
+                return reply
 
     def _pipeline(self, max_in_flight: int) -> Pipeline:
         if self._closed:
             raise closed_error()
-        return Pipeline(self._open_stream_rpc, self._seconds, max_in_flight)
+        return Pipeline(self._open_stream_rpc, self._seconds, self._error, max_in_flight)
 
     @contextlib.contextmanager
     def _open_stream_rpc(self, requests: Iterator[bytes]) -> Iterator[Any]:
@@ -91,7 +100,7 @@ class Client(Connection[grpc.Channel]):
             try:
                 yield channel
             except grpc.RpcError as failure:
-                raise from_status(failure.code(), failure.details(), self.target) from None
+                raise self._error(failure.code(), failure.details()) from None
             except ValueError:  # Another thread has just closed the channel.
                 if self._closed:
                     raise closed_error() from None

@@ -9,10 +9,13 @@ from typing import Any, Generic, TypeVar
 
 import grpc
 
-from . import _fork
+from . import _fork, _wire
 from ._access import Pem, Tls, token_metadata
-from ._channel_options import channel_arguments
-from ._error import Error, invalid_argument
+from ._call import Call
+from ._channel_options import channel_arguments, sets_own_retries
+from ._error import Error, from_status, invalid_argument
+from ._proxy import describe_proxy
+from ._retries import Attempts, RetryBudget
 from ._scalars import to_float
 from ._target import Target
 
@@ -20,6 +23,7 @@ Channel = TypeVar("Channel")
 
 # gRPC overflows on a far deadline and fails the call at once.
 _FOREVER_SECONDS = 1e8
+_MAX_ATTEMPTS = 4
 
 
 class Connection(Generic[Channel]):
@@ -69,6 +73,9 @@ class Connection(Generic[Channel]):
         self._tls = Tls(tls_ca, tls_cert, tls_key) if tls else None
         self._credentials = credentials
         self._options = channel_arguments(tls_server_name or self._target.authority, channel_options or {})
+        self._max_attempts = 1 if sets_own_retries(self._options) else _MAX_ATTEMPTS
+        self._retry_budget = RetryBudget()
+        self._proxy: str | None = None  # Known once there is a channel.
         self._closed = False
         self._channels: dict[int, Channel] = {}  # By the id of the process that made it.
 
@@ -82,6 +89,20 @@ class Connection(Generic[Channel]):
     def _seconds(self, timeout: float | None) -> float | None:
         return self._timeout if timeout is None else _to_seconds(timeout)
 
+    def _attempts(self, call: Call[Any]) -> Attempts:
+        """A health check has one, since its failure is its answer."""
+        most = self._max_attempts if call.path.startswith(f"/{_wire.SERVICE}/") else 1
+        return Attempts(most, self._seconds(call.timeout), self._retry_budget)
+
+    def _error(self, code: grpc.StatusCode, details: str | None) -> Error:
+        return from_status(code, details, self.target, self._proxy)
+
+    def _check_before_retry(self, attempts: Attempts) -> None:
+        if self._closed:
+            raise Error(grpc.StatusCode.CANCELLED, "the client was closed before the answer came")
+        if attempts.seconds_left() == 0:
+            raise self._error(grpc.StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the answer came")
+
     def _channel(self, insecure: Callable[..., Channel], secure: Callable[..., Channel]) -> Channel:
         if self._closed:
             raise closed_error()
@@ -91,7 +112,9 @@ class Connection(Generic[Channel]):
         self._abandon_inherited_channels()
         target = self._target.resolve()
         credentials = self._credentials if self._tls is None else self._tls.credentials()
-        channel = insecure(target, self._options) if credentials is None else secure(target, credentials, self._options)
+        self._proxy = describe_proxy(self._target.host, self._options)
+        options = list({**self._options, "grpc.enable_http_proxy": int(self._proxy is not None)}.items())
+        channel = insecure(target, options) if credentials is None else secure(target, credentials, options)
         # Racing threads all get the first one in. A lock could be held at a fork, and then never be released.
         return self._channels.setdefault(os.getpid(), channel)
 

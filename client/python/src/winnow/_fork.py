@@ -43,7 +43,7 @@ def using_grpc(target: str, *, with_asyncio: bool = False) -> Iterator[None]:
         if not _never_released:
             # gRPC shuts down in the background when its last channel goes, and a child forked just then hangs. This
             # channel, which never connects, prevents that.
-            _never_released.append(grpc.insecure_channel(target))
+            _never_released.append(grpc.insecure_channel(target, [("grpc.enable_http_proxy", 0)]))
         yield
     finally:
         _calls_in_flight.pop()

@@ -10,7 +10,6 @@ import contextlib
 import itertools
 import math
 import os
-import random
 import threading
 import time
 from collections import OrderedDict
@@ -24,12 +23,11 @@ from grpc import StatusCode
 
 from . import _envelope
 from ._call import Call, Result
-from ._error import Error, invalid_argument
+from ._error import Error, invalid_argument, was_dropped
+from ._retries import backoff_seconds, is_transient
 from ._scalars import to_int
 
 _MAX_ATTEMPTS = 6
-_FIRST_BACKOFF_SECONDS = 0.05
-_MAX_BACKOFF_SECONDS = 1.0
 # An RPC stays with its replica, so only a new one can find a replica that has joined since.
 _LEG_SECONDS = 60.0
 
@@ -72,12 +70,19 @@ class _Worker(threading.Thread):
 
 
 class Pipeline:
-    def __init__(self, open_rpc: OpenRpc, seconds: Callable[[float | None], float | None], max_in_flight: int) -> None:
+    def __init__(
+        self,
+        open_rpc: OpenRpc,
+        seconds: Callable[[float | None], float | None],
+        error_of: Callable[[StatusCode, str], Error],
+        max_in_flight: int,
+    ) -> None:
         self._max_in_flight = to_int(max_in_flight, "max_in_flight")
         if self._max_in_flight < 1:
             raise invalid_argument(f"max_in_flight is {max_in_flight}, but must be at least 1")
         self._open_rpc = open_rpc
         self._seconds = seconds
+        self._error_of = error_of
         self._process = os.getpid()
 
         self._lock = threading.RLock()  # Guards all that follows.
@@ -164,7 +169,7 @@ class Pipeline:
 
     def _keep_time(self) -> None:
         while (expired := self._wait_for_expiry()) is not None:
-            _fail(expired, Error(StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the answer came"))
+            _fail(expired, self._error_of(StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the answer came"))
 
     def _wait_for_expiry(self) -> list[_Message] | None:
         with self._lock:
@@ -256,14 +261,17 @@ class Pipeline:
         # A leg that never worked stands for all that waits, or else an absent server would be tried for ever.
         waiting = list(self._unsent.values()) if leg is self._current and not leg.answered else []
         self._retire(leg)
+        if was_dropped(ending) and affected:
+            # Only the largest messages spend an attempt, so that one which can never get in fails alone.
+            blamed_from = max(len(message.call.request) for message in affected) // 2
+            failed = self._retry([message for message in affected if len(message.call.request) >= blamed_from])
+            self._queue_again([message for message in affected if len(message.call.request) < blamed_from])
+            return failed
         if oversized is not None and oversized.leg is leg:
             # gRPC itself ends an RPC that carries a message far past the limit. The others are not to blame.
             self._queue_again([message for message in affected if message is not oversized])
             return [oversized]
-        met_closing_server = ending.code == StatusCode.CANCELLED and not self._stopped
-        # A proxy whose replica has died can only reset the stream, which gRPC reports as INTERNAL.
-        was_reset = ending.code == StatusCode.INTERNAL and "RST_STREAM" in ending.message
-        if met_closing_server or was_reset or ending.code in (StatusCode.UNAVAILABLE, StatusCode.RESOURCE_EXHAUSTED):
+        if not self._stopped and (is_transient(ending) or ending.code == StatusCode.RESOURCE_EXHAUSTED):
             return self._retry(affected + waiting)
         return self._give_up(affected + waiting)
 
@@ -273,8 +281,7 @@ class Pipeline:
             message.failures += 1
         again = [message for message in messages if message.failures < _MAX_ATTEMPTS]
         if again:
-            backoff = _FIRST_BACKOFF_SECONDS * 2 ** (max(message.failures for message in again) - 1)
-            self._resume_at = time.monotonic() + min(backoff, _MAX_BACKOFF_SECONDS) * random.uniform(0.8, 1.2)
+            self._resume_at = time.monotonic() + backoff_seconds(max(message.failures for message in again))
             self._queue_again(again)
         return self._give_up([message for message in messages if message.failures >= _MAX_ATTEMPTS])
 

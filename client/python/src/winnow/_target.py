@@ -14,6 +14,7 @@ from ._error import Error, invalid_argument
 # Targets whose commas gRPC reads by itself.
 _GRPC_LISTS = ("ipv4:", "ipv6:")
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[^]]+)]|(?P<host>[^:/\s]+)):(?P<port>\d{1,5})")
+_SOCKETS = ("unix:", "unix-abstract:", "vsock:")
 
 
 class Target:
@@ -33,7 +34,19 @@ class Target:
     @property
     def authority(self) -> str | None:
         """What the servers of a list are called, in requests and in their certificates: by its first address."""
+        if "," in self.text and self.text.startswith(_GRPC_LISTS):
+            return self.text.partition(":")[2].partition(",")[0]
         return self._addresses[0] if self._addresses else None
+
+    @property
+    def host(self) -> str | None:
+        """In lower case. None for a list or a local socket."""
+        if "," in self.text or self.text.startswith(_SOCKETS):
+            return None
+        address = re.sub(r"^(dns|ipv4|ipv6):", "", self.text).rpartition("/")[2].lower()
+        if address.startswith("["):
+            return address[1:].partition("]")[0]
+        return address.partition(":")[0] if address.count(":") == 1 else address
 
     def resolve(self) -> str:
         """gRPC takes a list only of numbers, so names in one are looked up now. It follows a lone name by itself."""
