@@ -25,6 +25,8 @@ struct ServerFlags {
     app.add_option("--tls-ca", options.tls_ca_file, "Use TLS, trusting the authority in this PEM file");
     app.add_option("--tls-cert", options.tls_cert_file, "PEM file of this client's certificate, for mutual TLS");
     app.add_option("--tls-key", options.tls_key_file, "PEM file of its private key");
+    app.add_option("--tls-server-name", options.tls_server_name,
+                   "Use TLS, expecting this name in the servers' certificates and not the first host of --server");
     app.add_option("--token-file", options.token_file, "File of the bearer token")->envname("WINNOW_TOKEN_FILE");
   }
 };

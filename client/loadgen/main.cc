@@ -40,7 +40,8 @@ void add_flags(CLI::App& app, Arguments& arguments) {
   app.add_option("--warmup", run.warmup_seconds, "Seconds of load that are not counted")->check(CLI::Range(0.0, 1e7));
   app.add_flag("--stream", run.stream, "Use Stream: one for each caller, or with --rate for each connection");
   app.add_option("--connections", run.connections, "To each server")->check(CLI::Range(1, 1024));
-  app.add_option("--max-attempts", arguments.server.options.max_attempts, "Tries of a call that gets UNAVAILABLE")
+  app.add_option("--max-attempts", arguments.server.options.max_attempts,
+                 "Tries of a call that gets UNAVAILABLE or that the server drops")
       ->check(CLI::Range(1, 5));
 
   app.option_defaults()->group("Requests");

@@ -12,8 +12,8 @@ template <class Reply, class Call, class Start, class Judge>
 Request make_request(Call call, Start start, Judge judge) {
   const auto shared_judge = std::make_shared<const Judge>(std::move(judge));
   return {[call, shared_judge](Caller& caller) { return (*shared_judge)(call(caller)); },
-          [start, shared_judge](Caller& caller, Callback<Answer> done) {
-            start(caller, [&judge = *shared_judge, done = std::move(done)](const Outcome<Reply>& reply) {
+          [start, shared_judge](Caller& caller, Timeout timeout, Callback<Answer> done) {
+            start(caller, timeout, [&judge = *shared_judge, done = std::move(done)](const Outcome<Reply>& reply) {
               done(reply.ok() ? Outcome<Answer>(judge(reply.value())) : reply.error());
             });
           }};
@@ -33,8 +33,8 @@ std::vector<Request> nms_requests(std::vector<KnownFrame> frames, const NmsOptio
     for (size_t i = 0; i < options.frames_per_call; ++i) sent.push_back((*pool)[(first + i) % pool->size()].frame);
     requests.push_back(make_request<NmsReply>(
         [sent, nms_options](Caller& caller) { return caller.nms_frames(sent, nms_options); },
-        [sent, nms_options](Caller& caller, Callback<NmsReply> done) {
-          caller.nms_then(sent, nms_options, {}, std::move(done));
+        [sent, nms_options](Caller& caller, Timeout timeout, Callback<NmsReply> done) {
+          caller.nms_then(sent, nms_options, timeout, std::move(done));
         },
         [pool, first, count = sent.size(), check = options.check](const NmsReply& reply) {
           Answer answer{reply.frames.size() == count, reply.frames.size(), 0, reply.execution};
@@ -53,8 +53,8 @@ Request reduce_request(workloads::Reduction reduction, bool check) {
   const auto sent = std::make_shared<const workloads::Reduction>(std::move(reduction));
   return make_request<ReduceReply>(
       [sent](Caller& caller) { return caller.reduce(sent->input, sent->options); },
-      [sent](Caller& caller, Callback<ReduceReply> done) {
-        caller.reduce_then(sent->input, sent->options, {}, std::move(done));
+      [sent](Caller& caller, Timeout timeout, Callback<ReduceReply> done) {
+        caller.reduce_then(sent->input, sent->options, timeout, std::move(done));
       },
       [expected = reduce(context, sent->input, sent->options), check](const ReduceReply& reply) {
         return Answer{!check || expected == reply, 0, 0, reply.execution};
@@ -66,8 +66,8 @@ Request detect_request(std::shared_ptr<const void> owner, const DetectInput& inp
   CpuContext context;
   return make_request<DetectReply>(
       [input, options](Caller& caller) { return caller.detect(input, options); },
-      [input, options](Caller& caller, Callback<DetectReply> done) {
-        caller.detect_then(input, options, {}, std::move(done));
+      [input, options](Caller& caller, Timeout timeout, Callback<DetectReply> done) {
+        caller.detect_then(input, options, timeout, std::move(done));
       },
       [owner = std::move(owner), expected = detect(context, {&input, &options}), check](const DetectReply& reply) {
         Answer answer{!check || reply.images == expected, reply.images.size(), 0, reply.execution};

@@ -19,6 +19,9 @@ using Seconds = std::chrono::duration<double>;
 /// not hoard memory against a server that has stopped.
 constexpr int kMostInFlight = 256;
 
+/// Longer than any run, and short enough for a clock to add.
+constexpr Seconds kLongest(1e9);
+
 Clock::duration ticks(double seconds) { return std::chrono::duration_cast<Clock::duration>(Seconds(seconds)); }
 
 /// Counts calls in flight. GCC 12's std::counting_semaphore can miss a wake-up.
@@ -50,7 +53,7 @@ class Window {
 class Run {
  public:
   Run(const std::string& target, const ClientOptions& client_options, const Traffic& traffic, const RunOptions& options)
-      : traffic_(traffic), options_(options) {
+      : traffic_(traffic), options_(options), timeout_(std::min(client_options.timeout.value_or(kLongest), kLongest)) {
     const int threads = options.rate > 0 ? options.connections : options.concurrency;
     // Connecting is no part of the run, and without a server there is nothing to measure.
     for (int i = 0; i < std::min(threads, options.connections); ++i)
@@ -94,7 +97,7 @@ class Run {
 
   bool is_wanted(Clock::time_point due) {
     // A generator that is far behind still stops by itself.
-    if (due >= end_ || Clock::now() >= end_ + ticks(options_.seconds + 1)) return false;
+    if (due >= end_ || Clock::now() >= end_ + ticks(std::min(options_.seconds + 1, timeout_.count()))) return false;
     return options_.calls == 0 || due < counted_from_ || begun_++ < options_.calls;
   }
 
@@ -118,11 +121,14 @@ class Run {
       offset = options_.arrivals == Arrivals::kPoisson
                    ? offset + gap(random)
                    : static_cast<double>(number - number % together) / options_.rate;
-      const Clock::time_point due = start_ + ticks(std::min(offset, 1e9));
+      const Clock::time_point due = start_ + ticks(std::min(offset, kLongest.count()));
       if (!is_wanted(due)) break;
       std::this_thread::sleep_until(due);
       window.enter();
-      traffic_.pick(random).start(caller, [this, &window, due, sent = Clock::now()](const Outcome<Answer>& outcome) {
+      // A call that is sent after the end of the run has only what is left of a timeout from that end.
+      const Clock::time_point sent = Clock::now();
+      const Seconds timeout = timeout_ - std::max(sent - end_, Clock::duration::zero());
+      traffic_.pick(random).start(caller, timeout, [this, &window, due, sent](const Outcome<Answer>& outcome) {
         record(due, sent, outcome);
         window.leave();
       });
@@ -154,6 +160,7 @@ class Run {
 
   const Traffic& traffic_;
   const RunOptions options_;
+  const Seconds timeout_;
   Clock::time_point start_, counted_from_, end_;
   std::atomic<int64_t> begun_ = 0;
   std::mutex mutex_;  ///< Guards `tally_`.

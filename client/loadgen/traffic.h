@@ -37,7 +37,7 @@ struct Answer {
 /// One request, built and answered locally ahead of the run.
 struct Request {
   std::function<Answer(Caller&)> call;  ///< Throws if it fails.
-  std::function<void(Caller&, Callback<Answer>)> start;
+  std::function<void(Caller&, Timeout, Callback<Answer>)> start;
 };
 
 class Traffic {

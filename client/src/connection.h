@@ -2,6 +2,8 @@
 
 #include <grpcpp/grpcpp.h>
 
+#include "retries.h"
+#include "target.h"
 #include "winnow/client.h"
 #include "winnow/v1/winnow.grpc.pb.h"
 
@@ -18,18 +20,25 @@ class Connection {
 
   void add_token(grpc::ClientContext& context) const;
   /// The token and the deadline.
-  void prepare(grpc::ClientContext& context, Timeout timeout) const;
+  void prepare(grpc::ClientContext& context, Deadline deadline) const;
   /// `timeout` or the default, within a range that clocks can add.
   Timeout effective(Timeout timeout) const;
+  Deadline deadline_after(Timeout timeout) const;
+  /// For a unary call that begins now.
+  Attempts attempts(Timeout timeout) { return {options_.max_attempts, deadline_after(timeout), retry_budget_}; }
 
+  /// What to add to the message of a failure that a proxy may have caused. Empty if there is no proxy.
+  std::string proxy_note() const;
   Error error_of(const grpc::Status& status) const;
 
  private:
   const std::string target_;
   const ClientOptions options_;
+  const std::optional<Proxy> proxy_;
   const std::string authorization_;
   const std::shared_ptr<grpc::Channel> channel_;
   v1::Winnow::Stub stub_;
+  RetryBudget retry_budget_;
 };
 
 }  // namespace winnow

@@ -1,17 +1,20 @@
-// A Stream's calls live in `Pipe::calls_` until they are answered, whichever gRPC stream they were last sent on.
-// One thread opens those streams and reads them. Callers write to them; one more thread resends, and one keeps
-// deadlines. A caller that waits for the only call in flight reads its reply itself, which saves waking it.
+// A Stream's calls live in `Pipe::calls_` until they are answered, whichever link (gRPC stream) they were last sent on.
+// One thread opens the links and reads them, and one keeps deadlines and back-offs. No write waits: whoever finds the
+// link writable begins the next. A caller that waits for the only call in flight reads its reply itself, which saves
+// waking it.
 
 #include <algorithm>
 #include <condition_variable>
 #include <map>
 #include <mutex>
-#include <random>
+#include <set>
 #include <thread>
 
 #include "as_future.h"
 #include "connection.h"
 #include "messages.h"
+#include "retries.h"
+#include "stream_rpc.h"
 
 namespace winnow {
 namespace {
@@ -23,14 +26,6 @@ constexpr Clock::time_point kNever(std::chrono::years(100));
 /// After a call whose caller waited, an idle link is left unread for this long, so that the next can read it itself.
 /// Only then would its end be noticed. It is longer than the gap between a camera's frames.
 constexpr auto kLeftToCallers = std::chrono::milliseconds(100);
-
-/// After `attempts` tries. As for unary calls, with jitter so that callers do not return together.
-Clock::duration back_off(int attempts) {
-  thread_local std::minstd_rand random(std::random_device{}());
-  std::chrono::microseconds most(25'000);
-  for (int i = 1; i < attempts; ++i) most *= 3;
-  return most / 2 + std::chrono::microseconds(random() % (most.count() / 2));
-}
 
 }  // namespace
 
@@ -50,7 +45,6 @@ class Stream::Pipe {
     }
     cancel();
     reader_.join();
-    resender_.join();
     timer_.join();
   }
 
@@ -72,8 +66,10 @@ class Stream::Pipe {
 
   void send(v1::StreamRequest&& request, Timeout given_timeout, bool caller_waits, Done done) {
     if (const std::optional<Error> error = why_unsendable(request)) return done(*error);
+    const auto bytes = static_cast<size_t>(request.GetCachedSize());
     const Timeout timeout = connection_->effective(given_timeout);
-    const auto deadline = timeout ? Clock::now() + std::chrono::duration_cast<Clock::duration>(*timeout) : kNever;
+    const Clock::time_point now = Clock::now();
+    const auto deadline = timeout ? now + std::chrono::duration_cast<Clock::duration>(*timeout) : kNever;
     if (timeout) request.set_timeout_seconds(timeout->count());
 
     std::unique_lock lock(mutex_);
@@ -84,84 +80,83 @@ class Stream::Pipe {
       lock.unlock();
       return done(error);
     }
-    request.set_id(++last_id_);
-    Call& call =
-        calls_[last_id_] = {std::make_shared<const v1::StreamRequest>(std::move(request)), std::move(done), deadline};
-    if (!link_) {
-      call.send_at = Clock::now();
-      send_due_.notify_all();
-    }
-    if (deadline < next_deadline_) {
-      next_deadline_ = deadline;
-      deadline_set_.notify_one();
-    }
-    const uint64_t id = last_id_;
+    const uint64_t id = ++last_id_;
+    request.set_id(id);
+    calls_[id] = {std::make_shared<v1::StreamRequest>(std::move(request)), bytes, std::move(done), now, deadline};
+    wake_timer_by(deadline);
     const bool is_alone = caller_waits && calls_.size() == 1;
-    unread_until_ = is_alone ? Clock::now() + kLeftToCallers : Clock::time_point();
-    if (!is_alone) read_due_.notify_one();
-    if (link_) write(call, lock);
-    if (is_alone) read_own_reply(id, lock);
+    unread_until_ = is_alone ? now + kLeftToCallers : Clock::time_point();
+    if (!is_alone || !link_) read_due_.notify_one();
+    unsent_.insert(id);
+    write_next(lock);
+    if (is_alone) read_own_reply(id, deadline, lock);
   }
 
   void cancel() {
     std::unique_lock lock(mutex_);
     closed_ = true;
-    if (link_) link_->context.TryCancel();
-    send_due_.notify_all();
-    deadline_set_.notify_all();
+    if (link_) link_->rpc.cancel();
+    timer_due_.notify_one();
     room_.notify_all();
     read_due_.notify_one();
     while (!calls_.empty()) end(calls_.begin(), cancelled(), lock);
   }
 
  private:
+  /// A call is backing off, or in `unsent_`, or else on the current link.
   struct Call {
-    std::shared_ptr<const v1::StreamRequest> request;
+    std::shared_ptr<v1::StreamRequest> request;
+    size_t bytes = 0;
     Done done;
+    Clock::time_point made_at;
     Clock::time_point deadline;
-    Clock::time_point send_at = kNever;  ///< kNever while it is on the current link.
+    Clock::time_point retry_at = kNever;  ///< kNever unless it is backing off.
     int attempts = 1;
-    bool holds_caller = false;  ///< Who is writing it to the link, or reading the link for its reply.
   };
   using Calls = std::map<uint64_t, Call>;
 
-  /// One gRPC stream.
+  /// All but `rpc` is guarded by the pipe's mutex.
   struct Link {
-    grpc::ClientContext context;
-    std::mutex write_mutex;  ///< Guards `grpc_stream` for writers, and `finished`.
-    std::unique_ptr<grpc::ClientReaderWriter<v1::StreamRequest, v1::StreamResponse>> grpc_stream;
-    bool finished = false;
+    explicit Link(Connection& connection) : rpc(connection) {}
 
-    // Guarded by the pipe's mutex.
-    bool is_free = false;  ///< Open, and nobody is reading it.
+    StreamRpc rpc;
+    Clock::time_point last_event = Clock::now();
+    bool writable = false;
+    bool is_free = true;  ///< It has not ended, and nobody is reading it.
     bool ended = false;
     bool blameless = false;  ///< Its end costs its calls no attempt.
     std::optional<v1::StreamResponse> undelivered;
   };
 
   static Error cancelled() { return {Code::kCancelled, "the stream was cancelled"}; }
-  static Error expired() { return {Code::kDeadlineExceeded, "the deadline passed before the reply came"}; }
+  Error expired() const {
+    return {Code::kDeadlineExceeded, "the deadline passed before the reply came" + connection_->proxy_note()};
+  }
+
+  void wake_timer_by(Clock::time_point time) {
+    if (time >= timer_wakes_at_) return;
+    timer_wakes_at_ = time;
+    timer_due_.notify_one();
+  }
 
   // These let go of the lock for a while.
 
-  /// A write that fails is left to the reader, which sees the link end.
-  void write(Call& call, std::unique_lock<std::mutex>& lock) {
-    call.send_at = kNever;
-    call.holds_caller = true;
-    const std::shared_ptr<const v1::StreamRequest> request = call.request;
+  void write_next(std::unique_lock<std::mutex>& lock) {
+    if (!link_ || !link_->writable || unsent_.empty()) return;
+    const Call& call = calls_.at(unsent_.extract(unsent_.begin()).value());
+    const std::shared_ptr<v1::StreamRequest> request = call.request;
+    const Clock::time_point deadline = call.deadline;
     const std::shared_ptr<Link> link = link_;
+    link->writable = false;
     lock.unlock();
-    {
-      const std::lock_guard writing(link->write_mutex);
-      if (!link->finished) link->grpc_stream->Write(*request);
-    }
+    link->rpc.write(*request, deadline);
     lock.lock();
-    if (const auto still = calls_.find(request->id()); still != calls_.end()) still->second.holds_caller = false;
   }
 
   void end(Calls::iterator call, const Outcome<const v1::StreamResponse*>& outcome,
            std::unique_lock<std::mutex>& lock) {
     const Done done = std::move(call->second.done);
+    unsent_.erase(call->first);
     calls_.erase(call);
     room_.notify_all();
     lock.unlock();
@@ -169,22 +164,27 @@ class Stream::Pipe {
     lock.lock();
   }
 
-  void retry_or_end(Calls::iterator call, const Error& error, std::unique_lock<std::mutex>& lock) {
-    if (error.code() != Code::kUnavailable || call->second.attempts >= connection_->options().max_attempts)
-      return end(call, error, lock);
-    call->second.send_at = Clock::now() + back_off(call->second.attempts++);
-    send_due_.notify_all();
+  void retry_or_end(Calls::iterator call, const Error& error, bool transient, std::unique_lock<std::mutex>& lock) {
+    if (!transient || call->second.attempts >= connection_->options().max_attempts) return end(call, error, lock);
+    unsent_.erase(call->first);
+    call->second.retry_at = Clock::now() + back_off(call->second.attempts++);
+    wake_timer_by(call->second.retry_at);
   }
 
-  void read(Link& link, std::unique_lock<std::mutex>& lock) {
+  /// Waits for the link's next event.
+  void read(Link& link, Clock::time_point deadline, std::unique_lock<std::mutex>& lock) {
     link.is_free = false;
     lock.unlock();
-    v1::StreamResponse response;
-    const bool got = link.grpc_stream->Read(&response);
+    const StreamRpc::Event event = link.rpc.wait(deadline - Clock::now());
     lock.lock();
-    link.is_free = got;
-    link.ended = !got;
-    if (got) link.undelivered = std::move(response);
+    if (event != StreamRpc::Event::kNone) link.last_event = Clock::now();
+    if (event == StreamRpc::Event::kReply) link.undelivered = link.rpc.take_reply();
+    if (event == StreamRpc::Event::kWritable) {
+      link.writable = true;
+      write_next(lock);
+    }
+    link.ended = event == StreamRpc::Event::kEnd;
+    link.is_free = !link.ended;
   }
 
   void deliver(Link& link, std::unique_lock<std::mutex>& lock) {
@@ -192,128 +192,118 @@ class Stream::Pipe {
     const auto call = calls_.find(response.id());
     if (call == calls_.end()) return;  // It timed out.
     if (!response.has_error()) return end(call, &response, lock);
-    retry_or_end(call, Error(static_cast<Code>(response.error().code()), response.error().message()), lock);
+    const Error error(static_cast<Code>(response.error().code()), response.error().message());
+    retry_or_end(call, error, error.code() == Code::kUnavailable, lock);
   }
 
   /// Reads at most one message. All else is left to the reader, so that no other callback runs on a caller's thread.
-  void read_own_reply(uint64_t id, std::unique_lock<std::mutex>& lock) {
+  void read_own_reply(uint64_t id, Clock::time_point deadline, std::unique_lock<std::mutex>& lock) {
     const std::shared_ptr<Link> link = link_;
-    const auto call = calls_.find(id);
-    if (link && link->is_free && !link->undelivered && call != calls_.end() && call->second.send_at == kNever) {
-      call->second.holds_caller = true;
-      read(*link, lock);
+    while (link && link->is_free && !link->undelivered && calls_.contains(id) && Clock::now() < deadline) {
+      read(*link, deadline, lock);
       link->blameless |= link->ended;  // It may have ended before the call, while nobody was reading.
-      if (const auto still = calls_.find(id); still != calls_.end()) still->second.holds_caller = false;
       if (link->undelivered && link->undelivered->id() == id) deliver(*link, lock);
     }
-    if (!calls_.empty() || (link && (link->ended || link->undelivered))) read_due_.notify_one();
+    if (!calls_.empty() || closed_ || (link && (link->ended || link->undelivered))) read_due_.notify_one();
   }
 
-  Calls::iterator earliest(Clock::time_point Call::*time) {
-    return std::min_element(calls_.begin(), calls_.end(),
-                            [time](const auto& a, const auto& b) { return a.second.*time < b.second.*time; });
-  }
-
-  Clock::time_point first(Clock::time_point Call::*time) {
-    return calls_.empty() ? kNever : earliest(time)->second.*time;
-  }
-
-  /// Never writes, so that it goes on when a server has stopped reading.
-  void keep_deadlines() {
+  void keep_time() {
     std::unique_lock lock(mutex_);
     while (!closed_) {
-      next_deadline_ = first(&Call::deadline);
-      if (next_deadline_ > Clock::now()) {
-        deadline_set_.wait_until(lock, Clock::time_point(next_deadline_));
-        continue;
+      const auto due_at = [](const Calls::value_type& call) {
+        return std::min(call.second.deadline, call.second.retry_at);
+      };
+      const auto call = std::ranges::min_element(calls_, {}, due_at);
+      const Clock::time_point now = Clock::now();
+      timer_wakes_at_ = call == calls_.end() ? kNever : due_at(*call);
+      if (timer_wakes_at_ > now) {
+        timer_due_.wait_until(lock, Clock::time_point(timer_wakes_at_));
+      } else if (call->second.deadline <= now) {
+        expire(call, lock);
+      } else {
+        call->second.retry_at = kNever;
+        unsent_.insert(call->first);
+        read_due_.notify_one();
+        write_next(lock);
       }
-      const auto call = earliest(&Call::deadline);
-      // Only ending the link frees a caller that is stuck on it. The other calls are sent again.
-      if (call->second.holds_caller && link_) {
-        link_->blameless = true;
-        link_->context.TryCancel();
-      }
-      end(call, expired(), lock);
     }
   }
 
-  void keep_resending() {
-    std::unique_lock lock(mutex_);
-    while (!closed_) {
-      const Clock::time_point due = link_ ? first(&Call::send_at) : kNever;
-      due > Clock::now() ? void(send_due_.wait_until(lock, due)) : write(earliest(&Call::send_at)->second, lock);
+  /// The server may have stopped, so the next link is tried if that disturbs no other call, or if this one has been
+  /// stuck for the whole of the call's life.
+  void expire(Calls::iterator call, std::unique_lock<std::mutex>& lock) {
+    if (link_ && (calls_.size() == 1 || (!link_->writable && link_->last_event <= call->second.made_at))) {
+      link_->blameless = true;
+      link_->rpc.cancel();
     }
+    end(call, expired(), lock);
   }
 
   void keep_linked() {
     std::unique_lock lock(mutex_);
-    while (!closed_) {
-      if (first(&Call::send_at) > Clock::now()) {
-        send_due_.wait_until(lock, first(&Call::send_at));
-        continue;
-      }
-      const auto link = std::make_shared<Link>();
-      connection_->add_token(link->context);
-      lock.unlock();
-      std::unique_lock opening(link->write_mutex);  // Writers wait for the stream, while `cancel` can reach it.
-      lock.lock();
+    while (true) {
+      read_due_.wait(lock, [this] { return closed_ || !unsent_.empty(); });
       if (closed_) return;
-      link_ = link;
-      send_due_.notify_all();
-      lock.unlock();
-      link->grpc_stream = connection_->stub().Stream(&link->context);
-      opening.unlock();
-      lock.lock();
-      const bool retired = read_until_ended_or_old(*link, lock);
-      if (retired) link_.reset();
-      lock.unlock();
-      if (retired) link->context.TryCancel();
-      const Error error = finish(*link);
-      lock.lock();
+      const std::shared_ptr<Link> link = link_ = std::make_shared<Link>(*connection_);
+      read_until_ended_or_old(*link, lock);
       link_.reset();
-      if (link->blameless) {
-        for (auto& [id, call] : calls_) call.send_at = call.send_at == kNever ? Clock::now() : call.send_at;
-      } else if (!retired) {
-        retry_lost_calls(error, lock);
+      link->is_free = false;
+      const bool costs_an_attempt = link->ended && !link->blameless && !closed_;
+      if (!costs_an_attempt) {
+        for (const uint64_t id : calls_not_backing_off()) unsent_.insert(id);
       }
+      lock.unlock();
+      const grpc::Status status = costs_an_attempt ? link->rpc.status() : grpc::Status();
+      link->rpc.close();
+      lock.lock();
+      if (costs_an_attempt)
+        retry_lost_calls(status.ok() ? grpc::Status(grpc::UNAVAILABLE, "the server ended the stream") : status, lock);
     }
   }
 
-  /// Returns whether the link is old, and has no call on it.
-  bool read_until_ended_or_old(Link& link, std::unique_lock<std::mutex>& lock) {
+  /// An old link is left only when it has no call on it.
+  void read_until_ended_or_old(Link& link, std::unique_lock<std::mutex>& lock) {
     const Clock::time_point opened_at = Clock::now();
-    link.is_free = true;
     while (!link.ended) {
       const Clock::time_point now = Clock::now();
       if (link.undelivered) {
         deliver(link, lock);
       } else if (link.is_free && calls_.empty() && now - opened_at >= connection_->options().max_stream_age) {
-        return true;
+        return;
       } else if (link.is_free && (!calls_.empty() || closed_ || now >= unread_until_)) {
-        read(link, lock);
+        read(link, kNever, lock);
       } else {
         read_due_.wait_until(lock, link.is_free ? Clock::time_point(unread_until_) : now + kLeftToCallers);
       }
     }
-    return false;
   }
 
-  /// Returns why the link ended.
-  Error finish(Link& link) {
-    const std::lock_guard writing(link.write_mutex);
-    link.finished = true;
-    const grpc::Status status = link.grpc_stream->Finish();
-    return status.ok() ? Error(Code::kUnavailable, "the server ended the stream") : connection_->error_of(status);
-  }
-
-  void retry_lost_calls(const Error& error, std::unique_lock<std::mutex>& lock) {
-    std::vector<uint64_t> lost;
+  std::vector<uint64_t> calls_not_backing_off() const {
+    std::vector<uint64_t> ids;
     for (const auto& [id, call] : calls_) {
-      if (call.send_at == kNever || call.send_at <= Clock::now()) lost.push_back(id);
+      if (call.retry_at == kNever) ids.push_back(id);
     }
+    return ids;
+  }
+
+  /// Unsent calls count as lost too, or else an absent server would be tried for ever.
+  void retry_lost_calls(const grpc::Status& status, std::unique_lock<std::mutex>& lock) {
+    const std::vector<uint64_t> lost = calls_not_backing_off();
+    const auto bytes_sent = [this](uint64_t id) { return unsent_.contains(id) ? 0 : calls_.at(id).bytes; };
+    // A link that ended for too many bytes costs only its largest calls an attempt, so that those fail alone.
+    size_t blamed_from_bytes = 0;
+    if (status.error_code() == grpc::RESOURCE_EXHAUSTED) {
+      for (const uint64_t id : lost) blamed_from_bytes = std::max(blamed_from_bytes, bytes_sent(id) / 2);
+    }
+    const Error error = connection_->error_of(status);
     for (const uint64_t id : lost) {
-      if (const auto call = calls_.find(id); call != calls_.end())
-        retry_or_end(call, closed_ ? cancelled() : error, lock);
+      const auto call = calls_.find(id);
+      if (call == calls_.end()) continue;
+      if (bytes_sent(id) < blamed_from_bytes) {
+        unsent_.insert(id);
+      } else {
+        retry_or_end(call, closed_ ? cancelled() : error, is_transient(status), lock);
+      }
     }
   }
 
@@ -322,16 +312,16 @@ class Stream::Pipe {
 
   std::mutex mutex_;  ///< Guards everything below.
   Calls calls_;
+  std::set<uint64_t> unsent_;
   uint64_t last_id_ = 0;
   std::shared_ptr<Link> link_;
   bool closed_ = false;
-  Clock::time_point next_deadline_ = kNever;
+  Clock::time_point timer_wakes_at_ = kNever;
   Clock::time_point unread_until_;
-  std::condition_variable room_, send_due_, read_due_, deadline_set_;
+  std::condition_variable room_, read_due_, timer_due_;
 
   std::thread reader_{[this] { keep_linked(); }};
-  std::thread resender_{[this] { keep_resending(); }};
-  std::thread timer_{[this] { keep_deadlines(); }};
+  std::thread timer_{[this] { keep_time(); }};
 };
 
 Stream::Stream(std::shared_ptr<Connection> connection, size_t max_in_flight)

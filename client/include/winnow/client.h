@@ -25,7 +25,7 @@ using Timeout = std::optional<std::chrono::duration<double>>;
 struct ClientOptions {
   Timeout timeout{};  ///< Of each call that does not give its own, retries included.
 
-  /// Tries of a call that gets UNAVAILABLE, with back-off between them. At most 5.
+  /// Tries of a call that gets UNAVAILABLE or that the server drops, with back-off between them. At most 5.
   int max_attempts = 5;
 
   bool tls = false;           ///< Any of the next three turns it on too.
@@ -36,6 +36,9 @@ struct ClientOptions {
 
   /// A Stream this old is opened anew when it next has no call unanswered, and so finds new replicas.
   std::chrono::duration<double> max_stream_age = std::chrono::minutes(1);
+
+  /// The name in the servers' certificates, if it is not the target's first host. It turns TLS on too.
+  std::string tls_server_name{};
 };
 
 struct NmsReply {
@@ -117,7 +120,7 @@ class Stream final : public Caller {
 class Client final : public Caller {
  public:
   /// `target` is HOST:PORT, several of those joined by commas, unix:PATH, or any other gRPC target. Calls go in turn to
-  /// each address that it stands for.
+  /// each address that it stands for. Only a single remote host is reached through the environment's HTTP proxy.
   explicit Client(const std::string& target = "127.0.0.1:50051", const ClientOptions& options = {});
   ~Client() override;
 

@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+import winnow
+
 TOKEN, OTHER_TOKEN = "right-0123456789abcdef", "wrong-0123456789abcdef"
 
 
@@ -13,7 +15,8 @@ def secrets(tmp_path_factory):
     if shutil.which("openssl") is None:
         pytest.skip("needs openssl")
     folder = tmp_path_factory.mktemp("secrets")
-    signed = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1"
+    signed = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE"
+    signed += " -addext subjectAltName=IP:127.0.0.1,DNS:replica.test"
     for name, signing in {"ca": "", "stranger": "", "server": signed, "client": signed}.items():
         command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
         command += f" -subj /CN={name} -keyout {name}.key -out {name}.pem {signing}"
@@ -46,6 +49,37 @@ def test_tls(serve, run, nms, secrets):
     assert run("winnow", "health", "--server", server.target, *trust).returncode == 0
     assert nms(server) is None
     assert nms(server, "--tls-ca", secrets / "stranger.pem") is None
+
+
+@pytest.mark.parametrize("form", ["{},{}", "{} , {}", "ipv4:{},{}", "{},[::ffff:127.0.0.1]:{port}"])
+def test_tls_to_a_list_expects_its_first_host(serve, run, load, secrets, form):
+    first, second = (serve(*identity(secrets, "server"), backend="cpu") for _ in range(2))
+    target = form.format(first.target, second.target, port=second.target.rpartition(":")[2])
+    assert run("winnow", "health", "--server", target, "--tls-ca", secrets / "ca.pem").stdout == "SERVING\n"
+    with winnow.Client(target, tls_ca=secrets / "ca.pem") as client:
+        assert client.health()
+    idle = second.scrape()
+    load(target, duration=60, tls_ca=secrets / "ca.pem", variants=1)
+    assert second.await_gain(idle, "nms_frames_total", 1)
+
+
+def test_the_name_in_the_certificate_can_be_given(serve, run, load, secrets):
+    server = serve(*identity(secrets, "server"), backend="cpu")
+    alone = server.target.replace("127.0.0.1", "localhost")  # Which the certificate does not name.
+    for target in alone, f"{alone},{server.target}":
+        for name, status in [(None, 1), ("other.test", 1), ("replica.test", 0)]:
+            naming = ["--tls-server-name", name] if name else []
+            assert (
+                run("winnow", "health", "--server", target, "--tls-ca", secrets / "ca.pem", *naming).returncode
+                == status
+            )
+    flags = {"tls_ca": secrets / "ca.pem", "tls_server_name": "replica.test", "variants": 1}
+    assert load(alone, duration=60, calls=3, stream=True, **flags).finish().checked()["ok"] == 3
+
+
+def test_a_servers_name_turns_tls_on(run, server):
+    done = run("winnow", "health", "--server", server.target, "--tls-server-name", "replica.test")
+    assert (done.returncode, "TLS settings" in done.stderr) == (1, True)
 
 
 def test_mutual_tls(serve, nms, secrets):

@@ -1,8 +1,14 @@
 import signal
 import socket
+import sys
 import time
+from pathlib import Path
 
 import pytest
+
+sys.path.append(str(Path(__file__).parent))
+
+from relays import FaultyLink
 
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["unary", "stream"])
 
@@ -22,6 +28,27 @@ def test_a_stalled_server_shows_in_p99(serve, load, stream):
     assert report["ok"] == 240
     assert report["latency_seconds"]["p99"] > stall_seconds / 2
     assert report["latency_seconds"]["p90"] > stall_seconds / 4
+
+
+@both_ways
+@pytest.mark.parametrize("loop", [{"concurrency": 1}, {"rate": 20, "arrivals": "constant"}], ids=["closed", "open"])
+def test_a_full_socket_holds_no_call_past_its_timeout(server, load, stream, loop):
+    """A stream has had replies by then, after which gRPC would not end a write until the connection timed out."""
+    with FaultyLink(server.target, clogs_after=8.5e6 if stream else 0) as link:
+        flags = {"workload": "sum-2000000", "variants": 1, "connections": 1, "allow_errors": True}
+        report = load(link.target, duration=2, timeout=1, stream=stream, **loop, **flags).finish().checked()
+    assert list(report["errors"]) == ["DEADLINE_EXCEEDED"]
+    assert report["seconds"] < 8  # The connection would take over 10.
+    assert "rate" not in loop or report["calls"] == 40  # Or else the calls held up their sender.
+
+
+@both_ways
+def test_a_generator_that_is_far_behind_ends_within_its_timeout(server, load, stream):
+    with FaultyLink(server.target, clogs_after=0) as link:
+        flags = {"workload": "sum-100", "variants": 1, "connections": 1, "allow_errors": True}
+        report = load(link.target, duration=4, timeout=0.5, rate=5000, stream=stream, **flags).finish().checked()
+    assert list(report["errors"]) == ["DEADLINE_EXCEEDED"]
+    assert report["seconds"] < 8  # Working off the backlog would take longer.
 
 
 @pytest.mark.parametrize("workload", ["detector-300", "sum-100"])
