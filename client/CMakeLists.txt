@@ -1,7 +1,7 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
-add_library(winnow_client STATIC src/caller.cc src/client.cc src/connection.cc src/stream.cc)
+add_library(winnow_client STATIC src/caller.cc src/client.cc src/connection.cc src/stream.cc src/target.cc)
 winnow_library(client)
 target_link_libraries(winnow_client PUBLIC winnow::types PRIVATE winnow::proto)
 
@@ -34,7 +34,10 @@ target_link_libraries(winnow_files PUBLIC winnow::types
   PRIVATE ${WINNOW_CSV} ${WINNOW_UTF8PROC} nlohmann_json::nlohmann_json)
 winnow_guide_fuzzer(winnow_files)
 
-set(cold_sources
+# What the two commands share.
+add_library(winnow_cli STATIC cli/svg.cc cli/terminal.cc)
+
+add_executable(winnow
   cli/calls.cc
   cli/detect_command.cc
   cli/detect_report.cc
@@ -42,11 +45,10 @@ set(cold_sources
   cli/main.cc
   cli/nms_command.cc
   cli/nms_picture.cc
-  cli/svg.cc
-  cli/terminal.cc)
-add_library(winnow_cli STATIC ${cold_sources})
-add_executable(winnow cli/nms_report.cc cli/print.cc cli/reduce_command.cc)
-target_link_libraries(winnow PRIVATE winnow_files winnow_cli winnow::client)
+  cli/nms_report.cc
+  cli/print.cc
+  cli/reduce_command.cc)
+target_link_libraries(winnow PRIVATE winnow_cli)
 
 # It links the kernels to know the right answers. The client library does not.
 add_executable(winnow-loadgen
@@ -58,9 +60,9 @@ add_executable(winnow-loadgen
   loadgen/traffic.cc)
 target_link_libraries(winnow-loadgen PRIVATE winnow::kernels winnow_cli winnow_workloads)
 
-foreach(target winnow_cli winnow-loadgen)
+foreach(target winnow_cli winnow winnow-loadgen)
   target_link_libraries(${target} PRIVATE winnow::client winnow_files CLI11::CLI11 nlohmann_json::nlohmann_json)
   target_compile_definitions(${target} PRIVATE WINNOW_VERSION="${PROJECT_VERSION}")
 endforeach()
 install(TARGETS winnow winnow-loadgen COMPONENT programs)
-winnow_build_quickly(${cold_sources} files/columns.cc loadgen/main.cc loadgen/report.cc)
+winnow_optimise(1 winnow_cli winnow)

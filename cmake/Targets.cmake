@@ -10,8 +10,18 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+# Most of a small file's compiling goes to the headers of the standard library, gRPC and CLI11, so the files of a target
+# are compiled together. Their private names must therefore differ.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+# GCC's -O3 takes a third longer than -O2, and only the kernels gain by it.
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
 option(WINNOW_WERROR "Treat warnings as errors" OFF)
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;$<$<BOOL:${WINNOW_WERROR}>:-Werror>>")
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror=switch;$<$<BOOL:${WINNOW_WERROR}>:-Werror>>")
 
 set(WINNOW_SANITIZE "" CACHE STRING "The value of -fsanitize, such as address,undefined")
 if(WINNOW_SANITIZE)
@@ -46,11 +56,13 @@ function(winnow_library name)
   install(EXPORT winnow-${name} NAMESPACE winnow:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/winnow COMPONENT development)
 endfunction()
 
-# For sources off the hot path whose header-only libraries are slow to optimise. Not -O0: such a file has its own copies
-# of std::string's methods, which the linker may then give to the whole process, gRPC included.
-function(winnow_build_quickly)
+# Sets a target's level of optimisation, in a build that optimises. Never choose 0: such a target has its own copies of
+# std::string's methods, which the linker may then give to the whole process, gRPC included.
+function(winnow_optimise level)
   if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-O0")
-    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O1)
+    foreach(target IN LISTS ARGN)
+      target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O${level}>)
+    endforeach()
   endif()
 endfunction()
 

@@ -10,7 +10,8 @@ target_link_libraries(winnow-bench PRIVATE
   winnow::kernels winnow_workloads benchmark::benchmark CLI11::CLI11 hwy::hwy nlohmann_json::nlohmann_json)
 target_compile_options(winnow-bench PRIVATE
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off> $<$<COMPILE_LANGUAGE:CUDA>:-fmad=false>)
-winnow_build_quickly(compare.cc main.cc)
+winnow_optimise(3 winnow-bench)
+set_source_files_properties(division_cpu.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(build "${CMAKE_BUILD_TYPE} ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 if(WINNOW_HAS_CUDA)

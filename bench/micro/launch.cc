@@ -15,7 +15,7 @@ constexpr int kLaunches = 100'000;
 
 void time_launches(const Harness& harness, benchmark::State& state, int stream_count) {
   std::vector<cuda::Stream> streams;
-  while (std::ssize(streams) < stream_count) streams.push_back(cuda::make_stream(false));
+  while (std::ssize(streams) < stream_count) streams.push_back(cuda::make_stream({}));
   const double seconds = harness.time(state, [&] {
     for (int i = 0; i < kLaunches; ++i) check(launch_nothing(streams[i % stream_count].get()));
     check(cudaDeviceSynchronize());
@@ -25,7 +25,7 @@ void time_launches(const Harness& harness, benchmark::State& state, int stream_c
 
 void time_graph(const Harness& harness, benchmark::State& state) {
   constexpr int kNodes = 1000;
-  const cuda::Stream stream = cuda::make_stream(false);
+  const cuda::Stream stream = cuda::make_stream({});
   cudaGraph_t graph = nullptr;
   check(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeThreadLocal));
   for (int i = 0; i < kNodes; ++i) check(launch_nothing(stream.get()));
@@ -68,7 +68,7 @@ void add_launch(Harness& harness) {
   }
   harness.add("launch/100000-empty/graph", [&harness](benchmark::State& state) { time_graph(harness, state); });
   harness.add("launch/round-trip", [&harness](benchmark::State& state) {
-    const cuda::Stream stream = cuda::make_stream(false);
+    const cuda::Stream stream = cuda::make_stream({});
     harness.time(state, [&] {
       check(launch_nothing(stream.get()));
       check(cudaStreamSynchronize(stream.get()));

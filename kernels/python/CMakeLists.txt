@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   binding/detect.cc binding/module.cc binding/nms.cc binding/reduce.cc)
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 target_compile_definitions(_core PRIVATE WINNOW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE winnow::kernels)
 # torch brings its own CUDA runtime, and neither may see the other's symbols.
