@@ -13,7 +13,6 @@ add_library(winnow_kernels STATIC
   nms/cpu_read.cc
   nms/cpu_soften.cc
   nms/cpu_suppress.cc
-  nms/explain.cc
   nms/request.cc
   reduce/cpu.cc
   reduce/cpu_fold.cc
@@ -28,11 +27,18 @@ target_compile_options(winnow_kernels PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-fno-trapping-math>"
   "$<$<COMPILE_LANGUAGE:CUDA>:-fmad=false>")
 
+# Highway compiles each of these files once for each instruction set. CPUs without AVX2 are too rare to pay for, and get
+# the portable code. SVE's vectors have no size, so they cannot be members of a struct.
+set(instruction_sets "HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR")
+set_source_files_properties(detect/cpu_find.cc nms/cpu_read.cc nms/cpu_soften.cc nms/cpu_suppress.cc reduce/cpu_fold.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(WINNOW_SANITIZE)
-  # Instrumented, these are too slow to run unoptimised, and too slow to compile for every instruction set.
-  target_compile_options(winnow_kernels PRIVATE -O1)
-  target_compile_definitions(winnow_kernels PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3|HWY_AVX3_DL)")
+  target_compile_options(winnow_kernels PRIVATE -O1)  # Instrumented, they are too slow to run unoptimised.
+else()
+  string(APPEND instruction_sets "|HWY_AVX3")
 endif()
+target_compile_definitions(winnow_kernels PUBLIC "$<BUILD_INTERFACE:HWY_DISABLED_TARGETS=(~(${instruction_sets}))>")
+winnow_optimise(3 winnow_kernels)
 winnow_guide_fuzzer(winnow_kernels)
 
 if(WINNOW_HAS_CUDA)
@@ -40,6 +46,7 @@ if(WINNOW_HAS_CUDA)
     cuda/batch.cc
     cuda/context.cc
     cuda/device.cc
+    cuda/device_scope.cc
     cuda/probe.cu
     cuda/runtime.cc
     detect/cuda.cc

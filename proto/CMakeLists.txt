@@ -11,6 +11,7 @@ add_library(winnow_proto STATIC
   ${generated}.grpc.pb.cc
   ${generated}.pb.cc
   wire/detect.cc
+  wire/enums.cc
   wire/nms.cc
   wire/reduce.cc
   wire/service.cc

@@ -10,4 +10,26 @@ inline void throw_if_stopped(const StopCheck& stop) {
   if (stop && stop()) throw stopped_error();
 }
 
+/// Asks whether to stop after every so much work, however that is spread over rows, pairs and rounds.
+class StopMeter {
+ public:
+  explicit StopMeter(const StopCheck& stop) : stop_(stop) {}
+
+  /// `nanoseconds` is a rough cost of the work just done. Throws if the work should stop.
+  void spend(size_t nanoseconds) {
+    if (__builtin_expect((spent_ += nanoseconds) >= kInterval, 0)) ask();
+  }
+
+ private:
+  static constexpr size_t kInterval = 500'000;
+
+  __attribute__((noinline, cold)) void ask() {
+    spent_ = 0;
+    throw_if_stopped(stop_);
+  }
+
+  const StopCheck& stop_;
+  size_t spent_ = 0;
+};
+
 }  // namespace winnow

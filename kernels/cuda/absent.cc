@@ -7,7 +7,8 @@
 namespace winnow {
 namespace {
 
-constexpr const char* kWhy = "this build has no CUDA support (nvcc was not found or WINNOW_CUDA was OFF)";
+constexpr const char* kWhy =
+    "this build has no CUDA support (WINNOW_CUDA was OFF, or configuring found no nvcc or too old a GPU)";
 
 [[noreturn]] void refuse() { throw Error(Code::kUnavailable, kWhy); }
 
@@ -15,6 +16,7 @@ constexpr const char* kWhy = "this build has no CUDA support (nvcc was not found
 
 class CudaContext::State {};
 
+int current_device() { return 0; }
 std::optional<std::string> why_no_cuda(int) { return kWhy; }
 DeviceInfo describe_device(int) { refuse(); }
 size_t free_device_bytes(int) { refuse(); }
@@ -25,6 +27,7 @@ CudaContext& CudaContext::operator=(CudaContext&&) noexcept = default;
 CudaContext::~CudaContext() = default;
 BatchReport CudaContext::last_batch() const { refuse(); }
 HeldMemory CudaContext::held_memory() const { refuse(); }
+void CudaContext::trim(const HeldMemory&) { refuse(); }
 
 TraceRange::TraceRange(const char*) {}
 TraceRange::~TraceRange() = default;

@@ -9,7 +9,7 @@ using cuda::make_event;
 CudaContext::State::State(int device_index, const ContextOptions& context_options)
     : device(device_index),
       options(context_options),
-      stream(cuda::make_stream(options.high_priority)),
+      stream(cuda::make_stream(options)),
       stage_marks{make_event(cudaEventDefault), make_event(cudaEventDefault), make_event(cudaEventDefault),
                   make_event(cudaEventDefault)},
       scratch_free(make_event(cudaEventDisableTiming)) {
@@ -27,13 +27,34 @@ CudaContext::CudaContext(int device, const ContextOptions& options) {
 }
 
 CudaContext::CudaContext(CudaContext&&) noexcept = default;
-CudaContext& CudaContext::operator=(CudaContext&&) noexcept = default;
-CudaContext::~CudaContext() = default;
+
+CudaContext& CudaContext::operator=(CudaContext&& other) noexcept {
+  CudaContext old(std::move(other));
+  state_.swap(old.state_);
+  return *this;
+}
+
+CudaContext::~CudaContext() {
+  try {
+    if (!state_) return;
+    const cuda::DeviceScope scope(state_->device);  // Or freeing would make a context on device 0.
+    state_.reset();
+  } catch (const Error&) {  // The driver has failed or shut down, and has nothing left to free.
+  }
+}
 
 BatchReport CudaContext::last_batch() const { return state_->report; }
 
 HeldMemory CudaContext::held_memory() const {
   return {state_->memory.size() + state_->lasting.size(), state_->pinned.size()};
+}
+
+void CudaContext::trim(const HeldMemory& most) {
+  const cuda::DeviceScope scope(state_->device);
+  if (held_memory().pinned_bytes > most.pinned_bytes) state_->pinned.release();
+  if (held_memory().device_bytes <= most.device_bytes) return;
+  state_->memory.release();
+  state_->lasting.release();
 }
 
 TraceRange::TraceRange(const char* name) { nvtxRangePushA(name); }

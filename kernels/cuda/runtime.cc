@@ -4,8 +4,6 @@
 #include <bit>
 #include <string_view>
 
-#include "winnow/kernels/context.h"
-
 namespace winnow::cuda {
 
 void throw_for(cudaError_t status, const CallSite& where) {
@@ -16,21 +14,13 @@ void throw_for(cudaError_t status, const CallSite& where) {
                            file.substr(file.rfind('/') + 1), ":", where.line, ")"));
 }
 
-DeviceScope::DeviceScope(int device) : device_(device) {
-  check(cudaGetDevice(&previous_));
-  if (previous_ != device_) check(cudaSetDevice(device_));
-}
-
-DeviceScope::~DeviceScope() {
-  if (previous_ != device_) cudaSetDevice(previous_);
-}
-
-Stream make_stream(bool high_priority) {
+Stream make_stream(const ContextOptions& options) {
   int lowest = 0;
   int highest = 0;
   check(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+  const int priority = options.high_priority ? highest : options.raised_priority ? (lowest + highest) / 2 : lowest;
   cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, high_priority ? highest : lowest));
+  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority));
   return {stream, &cudaStreamDestroy};
 }
 

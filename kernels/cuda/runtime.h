@@ -9,6 +9,8 @@
 #include <span>
 #include <type_traits>
 
+#include "winnow/kernels/context.h"
+
 namespace winnow::cuda {
 
 /// std::source_location, which Clang has only from version 15.
@@ -26,7 +28,7 @@ inline void check(cudaError_t status, const CallSite& where = CallSite::current(
   if (status != cudaSuccess) throw_for(status, where);
 }
 
-/// Makes a device current on this thread, and puts the caller's back.
+/// Makes a device current on this thread, and then puts back what the thread had, even if that was none.
 class DeviceScope {
  public:
   explicit DeviceScope(int device);
@@ -35,14 +37,13 @@ class DeviceScope {
   ~DeviceScope();
 
  private:
-  int device_;
-  int previous_ = 0;
+  bool pushed_ = false;
 };
 
 using Stream = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, decltype(&cudaStreamDestroy)>;
 using Event = std::unique_ptr<std::remove_pointer_t<cudaEvent_t>, decltype(&cudaEventDestroy)>;
 
-Stream make_stream(bool high_priority);
+Stream make_stream(const ContextOptions& options);
 Event make_event(unsigned flags);
 
 /// Memory that grows on demand. Pinned memory has the same address on the host and the device.

@@ -43,8 +43,11 @@ Detections detect_image(CpuContext& context, const Request& request, const Head&
   std::vector<int32_t> labels(found.size());
   std::vector<uint32_t> anchors(found.size());
   const Candidates candidates{boxes.data(), scores.data(), labels.data(), anchors.data()};
-  for (size_t row = 0; row < found.size(); ++row)
+  StopMeter meter(stop);
+  for (size_t row = 0; row < found.size(); ++row) {
+    meter.spend(50);
     candidates.set(row, head, found[row].anchor, found[row].label, found[row].score);
+  }
 
   NmsResult kept;
   try {

@@ -16,6 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace winnow::decoding::HWY_NAMESPACE {
 
 constexpr uint32_t kRun = 2048;
+constexpr uint32_t kDecodedClassCost = 20;  // Nanoseconds, for the StopMeter.
 using Flags = std::array<uint32_t, kRun>;
 
 /// A stored score at or below this, times its objectness, makes no candidate. NaN if there is no such number.
@@ -57,8 +58,8 @@ void find_in_order(const Head& head, const std::function<void(uint32_t, uint32_t
                    const StopCheck& stop) {
   const float floor = lowest_floor(head);
   Flags flags;
+  StopMeter meter(stop);
   for (uint32_t first = 0; first < head.anchors; first += kRun) {
-    throw_if_stopped(stop);
     const uint32_t count = std::min(kRun, head.anchors - first);
     if (std::isnan(floor)) {
       flags.fill(1);
@@ -66,9 +67,11 @@ void find_in_order(const Head& head, const std::function<void(uint32_t, uint32_t
       with_floats(head.scores.data, head.scores.dtype,
                   [&](const auto* elements) { flag_anchors(head, elements, first, count, floor, flags); });
     }
+    meter.spend(size_t{count} * head.classes);
     for (uint32_t anchor = first; anchor < first + count; ++anchor) {
-      if (flags[anchor - first] != 0)
-        for_each_candidate(head, anchor, [&](uint32_t label, float score) { found(anchor, label, score); });
+      if (flags[anchor - first] == 0) continue;
+      meter.spend(size_t{kDecodedClassCost} * head.classes);
+      for_each_candidate(head, anchor, [&](uint32_t label, float score) { found(anchor, label, score); });
     }
   }
 }

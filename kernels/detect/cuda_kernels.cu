@@ -67,6 +67,7 @@ __global__ void __launch_bounds__(kChunk) gather(const Answering answering) {
   for_each_candidate(image.head, anchor, [&](uint32_t label, float score) {
     if (row < end) candidates.set(row++, image.head, anchor, label, score);
   });
+  while (row < end) candidates.set(row++, image.head, anchor, 0, NAN);
 }
 
 /// A block an image.

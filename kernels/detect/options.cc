@@ -44,8 +44,10 @@ BoxFormat format_of(const DetectOptions& options) {
     case Layout::kYolov8Obb: return BoxFormat::kCxcywha;
     case Layout::kEndToEnd: return BoxFormat::kXyxy;
     case Layout::kBoxesScores: return options.nms.box_format;
-    default: return BoxFormat::kCxcywh;
+    case Layout::kYolov8:
+    case Layout::kYolov5: break;
   }
+  return BoxFormat::kCxcywh;
 }
 
 void check_options(const DetectOptions& options) {

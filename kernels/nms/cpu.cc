@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "common/stop.h"
 #include "cpu/radix_sort.h"
 #include "cpu/state.h"
 #include "nms/cpu_steps.h"
-#include "nms/explain.h"
 #include "nms/request.h"
 
 namespace winnow {
@@ -14,10 +14,12 @@ namespace suppression {
 namespace {
 
 /// Keeps the first `cap` rows of each class, and returns how many those are.
-size_t cap_each_class(std::span<uint32_t> rows, const Candidates& candidates, uint32_t cap) {
+size_t cap_each_class(std::span<uint32_t> rows, const Candidates& candidates, uint32_t cap, const StopCheck& stop) {
+  StopMeter meter(stop);
   std::unordered_map<int64_t, uint32_t> seen;
   size_t count = 0;
   for (const uint32_t row : rows) {
+    meter.spend(kOverlapCost);
     if (seen[candidates.label(row)]++ < cap) rows[count++] = row;
   }
   return count;
@@ -30,6 +32,20 @@ void forget_cut_keepers(NmsResult& result) {
   for (int64_t& keeper : result.keeper) {
     if (keeper >= 0 && !is_kept[keeper]) keeper = -1;
   }
+}
+
+std::vector<float> overlaps_with_keepers(const Candidates& candidates, std::span<const int64_t> keepers,
+                                         const StopCheck& stop) {
+  StopMeter meter(stop);
+  const auto rule = candidates.rule<AnyOverlap>();
+  std::vector<float> overlaps(keepers.size());
+  for (uint32_t row = 0; row < keepers.size(); ++row) {
+    if (keepers[row] < 0 || keepers[row] == row) continue;
+    meter.spend(kOverlapCost);
+    const auto keeper = static_cast<uint32_t>(keepers[row]);
+    overlaps[row] = rule.between(candidates.box(keeper), keeper, candidates.box(row), row);
+  }
+  return overlaps;
 }
 
 }  // namespace
@@ -46,7 +62,7 @@ NmsResult nms(CpuContext& context, const NmsFrame& frame, const NmsOptions& opti
   CpuScratch scratch(context, read_scratch_bytes(input) + Arena::room_for<uint64_t>(rows) +
                                   Arena::room_for<float>(rows) + Arena::room_for<uint32_t>(rows) +
                                   suppress_scratch_bytes(rows));
-  const auto [candidates, keys, dropped] = read_rows(input, scratch);
+  const auto [candidates, keys, dropped] = read_rows(input, scratch, stop);
   const std::span<const uint64_t> order = sort_by_high_half(keys, scratch.take<uint64_t>(rows))
                                               .first(std::min<size_t>(keys.size(), cap_of(options.max_candidates)));
 
@@ -71,13 +87,13 @@ NmsResult nms(CpuContext& context, const NmsFrame& frame, const NmsOptions& opti
   const size_t standing = is_soft(options.method) ? soften(input, work, scores, stop) : suppress(work, scratch, stop);
 
   size_t kept = standing;
-  if (options.max_per_class) kept = cap_each_class({kept_rows, kept}, candidates, cap_of(options.max_per_class));
+  if (options.max_per_class) kept = cap_each_class({kept_rows, kept}, candidates, cap_of(options.max_per_class), stop);
   kept = std::min<size_t>(kept, max_output);
   result.indices.assign(kept_rows, kept_rows + kept);
   result.truncated = order.size() < keys.size() || kept < standing;
   if (finds_keepers && kept < standing) forget_cut_keepers(result);
-  if (gives_boxes(frame, options)) give_boxes(input, candidates, scores, result);
-  if (options.return_overlap) result.overlap = overlaps_with_keepers(frame, options, result.keeper);
+  if (gives_boxes(frame, options)) give_boxes(input, candidates, scores, result, stop);
+  if (options.return_overlap) result.overlap = overlaps_with_keepers(candidates, result.keeper, stop);
   if (!options.return_keeper) result.keeper = std::vector<int64_t>();
   return result;
 }

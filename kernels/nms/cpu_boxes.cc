@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "common/stop.h"
 #include "nms/cpu_steps.h"
 #include "nms/group.h"
 
@@ -10,13 +11,14 @@ namespace winnow::suppression {
 namespace {
 
 /// One for each of the result's rows.
-std::vector<Group> groups_of(const NmsResult& result, const Candidates& candidates, const float* scores,
-                             bool weighted) {
+std::vector<Group> groups_of(const NmsResult& result, const Candidates& candidates, const float* scores, bool weighted,
+                             StopMeter& meter) {
   std::vector<Group> groups(result.indices.size());
   std::vector<uint32_t> places(result.keeper.size());
   for (size_t place = 0; place < groups.size(); ++place) places[result.indices[place]] = static_cast<uint32_t>(place);
   const auto for_each_member = [&](auto visit) {
     for (uint32_t row = 0; row < result.keeper.size(); ++row) {
+      meter.spend(kOverlapCost);
       const int64_t keeper = result.keeper[row];
       if (keeper >= 0) visit(groups[places[keeper]], row, static_cast<uint32_t>(keeper));
     }
@@ -34,15 +36,18 @@ std::vector<Group> groups_of(const NmsResult& result, const Candidates& candidat
 
 }  // namespace
 
-void give_boxes(const Input& input, const Candidates& candidates, const float* scores, NmsResult& result) {
+void give_boxes(const Input& input, const Candidates& candidates, const float* scores, NmsResult& result,
+                const StopCheck& stop) {
+  StopMeter meter(stop);
   const std::vector<Group> groups =
-      is_merging(input.method) ? groups_of(result, candidates, scores, input.method == NmsMethod::kMergeWeighted)
+      is_merging(input.method) ? groups_of(result, candidates, scores, input.method == NmsMethod::kMergeWeighted, meter)
                                : std::vector<Group>();
   const size_t numbers = numbers_per_box(input.format);
   result.boxes.resize(result.indices.size() * numbers);
   result.scores.resize(result.indices.size());
   for (size_t place = 0; place < result.indices.size(); ++place) {
     const auto row = static_cast<uint32_t>(result.indices[place]);
+    meter.spend(kOverlapCost);
     float* out = &result.boxes[place * numbers];
     if (candidates.shapes != nullptr) {
       write_box(candidates.shapes[row], out);

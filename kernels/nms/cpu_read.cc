@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/stop.h"
 #include "nms/cpu_steps.h"
 #include "nms/request.h"
 
@@ -18,8 +19,9 @@ bool key_all(const float* corners, const float* scores, size_t rows, uint64_t* k
   uint32_t invalid = 0;
   for (size_t row = 0; row < rows; ++row) {
     const Box box{corners[4 * row], corners[4 * row + 1], corners[4 * row + 2], corners[4 * row + 3]};
-    invalid |= is_valid(box, scores[row]) ? 0 : 1;
-    keys[row] = sort_key(scores[row], static_cast<uint32_t>(row));
+    const float score = scores[row];
+    invalid |= is_valid(box, score) ? 0 : 1;
+    keys[row] = sort_key(score, static_cast<uint32_t>(row));
   }
   return invalid == 0;
 }
@@ -36,14 +38,14 @@ bool read_plain(const Input& input, float* corners, int64_t* labels, ReadRows& o
   const auto* scores = static_cast<const float*>(input.scores.data);
   const size_t rows = input.rows;
   if (input.format == BoxFormat::kXyxy) {
-    out.candidates.corners = given;
+    std::copy_n(given, 4 * rows, corners);
   } else {
     for (size_t i = 0; i < 4 * rows; i += 4) {
       const Given<float> box = corners_of<float>({given[i], given[i + 1], given[i + 2], given[i + 3]}, input.format);
       std::memcpy(corners + i, &box, sizeof(box));
     }
   }
-  if (!key_all(out.candidates.corners, scores, rows, out.keys.data())) return false;
+  if (!key_all(corners, scores, rows, out.keys.data())) return false;
 
   if (input.labels.data != nullptr) {
     for (size_t row = 0; row < rows; ++row)
@@ -52,14 +54,14 @@ bool read_plain(const Input& input, float* corners, int64_t* labels, ReadRows& o
   if (std::isnan(input.thresholds.usual.score_floor)) return true;
   size_t count = 0;
   for (size_t row = 0; row < rows; ++row) {
-    out.keys[count] = out.keys[row];
-    count += passes(scores[row], input.thresholds.usual) ? 1 : 0;
+    const uint64_t key = out.keys[count] = out.keys[row];
+    count += passes(score_in_key(key), input.thresholds.usual) ? 1 : 0;
   }
   out.keys = out.keys.first(count);
   return true;
 }
 
-ReadRows read_frame(const Input& input, Arena& scratch) {
+ReadRows read_frame(const Input& input, Arena& scratch, const StopCheck& stop) {
   auto* corners = scratch.take<float>(size_t{4} * input.rows);
   auto* labels = scratch.take<int64_t>(input.rows);
   auto* thresholds = scratch.take<float>(input.rows);
@@ -71,9 +73,10 @@ ReadRows read_frame(const Input& input, Arena& scratch) {
                .dropped = 0};
   if (read_plain(input, corners, labels, out)) return out;
 
-  out.candidates.corners = corners;
+  StopMeter meter(stop);
   size_t count = 0;
   for (uint32_t index = 0; index < input.rows; ++index) {
+    meter.spend(kOverlapCost);
     const Row row =
         read_any_row(input, index, read_given<float>(input, index), shapes != nullptr ? shapes + index : nullptr);
     if (row.fate == Fate::kRefused) throw RowError(index, row.fault, input.format);
@@ -102,7 +105,9 @@ size_t read_scratch_bytes(const Input& input) {
          Arena::room_for<uint64_t>(rows) + Arena::room_for<Rotated>(input.format == BoxFormat::kCxcywha ? rows : 0);
 }
 
-ReadRows read_rows(const Input& input, Arena& scratch) { return HWY_DYNAMIC_DISPATCH(read_frame)(input, scratch); }
+ReadRows read_rows(const Input& input, Arena& scratch, const StopCheck& stop) {
+  return HWY_DYNAMIC_DISPATCH(read_frame)(input, scratch, stop);
+}
 
 }  // namespace winnow::suppression
 #endif

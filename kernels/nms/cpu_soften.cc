@@ -20,6 +20,7 @@ HWY_BEFORE_NAMESPACE();
 namespace winnow::suppression::HWY_NAMESPACE {
 
 constexpr uint32_t kPageBoxes = 16;
+constexpr size_t kPageCost = 8;  // Nanoseconds, for the StopMeter.
 
 struct alignas(64) SoftPage {
   std::array<float, kPageBoxes> x1, y1, x2, y2;
@@ -27,8 +28,9 @@ struct alignas(64) SoftPage {
 
 class Softener {
  public:
-  Softener(const Input& input, const Suppression& work, float* scores)
-      : input_(input),
+  Softener(const Input& input, const Suppression& work, float* scores, const StopCheck& stop)
+      : meter_(stop),
+        input_(input),
         work_(work),
         scores_(scores),
         rule_(work.candidates.rule<AnyOverlap>()),
@@ -49,10 +51,10 @@ class Softener {
     for (size_t page = 0; page < pages_.size(); ++page) replay(page);
   }
 
-  uint32_t run(const StopCheck& stop) {
+  uint32_t run() {
     uint32_t count = 0;
     for (; count < work_.enough && tournament_[1] != 0; ++count) {
-      if (count % 32 == 31) throw_if_stopped(stop);
+      meter_.spend(kPageCost * pages_.size());
       const size_t rank = best_rank();
       remove(rank);
       replay(rank / kPageBoxes);
@@ -92,6 +94,7 @@ class Softener {
         const size_t rank = page * kPageBoxes + std::countr_zero(hits);
         const auto row = static_cast<uint32_t>(work_.order[rank]);
         if (candidates.label(row) != label) continue;
+        meter_.spend(kOverlapCost);
         const float overlap = rule_.between(box, taken, candidates.box(row), row);
         const float score = decayed(input_, scores_[row], overlap, candidates.threshold(row));
         if (score == scores_[row]) continue;
@@ -104,6 +107,7 @@ class Softener {
     }
   }
 
+  StopMeter meter_;
   const Input& input_;
   const Suppression& work_;
   float* const scores_;
@@ -114,7 +118,7 @@ class Softener {
 };
 
 uint32_t soften_in_order(const Input& input, const Suppression& work, float* scores, const StopCheck& stop) {
-  return Softener(input, work, scores).run(stop);
+  return Softener(input, work, scores, stop).run();
 }
 
 }  // namespace winnow::suppression::HWY_NAMESPACE

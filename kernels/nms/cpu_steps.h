@@ -13,9 +13,12 @@
 
 namespace winnow::suppression {
 
+/// In nanoseconds, for a StopMeter: one rotated overlap, or reading one row that needs more than checking.
+inline constexpr size_t kOverlapCost = 100;
+
 /// A frame's rows once they are read. Only those that take part need hold anything.
 struct Candidates {
-  const float* corners;         ///< xyxy, four a row. May be the caller's own array.
+  const float* corners;         ///< xyxy, four a row.
   const int64_t* labels;        ///< Null without classes.
   const float* iou_thresholds;  ///< Null if all have the next one.
   float iou_threshold;
@@ -46,8 +49,9 @@ struct ReadRows {
 
 size_t read_scratch_bytes(const Input& input);
 
-/// `input` is contiguous. Throws for a row that is refused.
-ReadRows read_rows(const Input& input, Arena& scratch);
+/// `input` is contiguous. Throws for a row that is refused. What it checks is its own copy, so a caller that changes
+/// its arrays meanwhile cannot pass a bad box on.
+ReadRows read_rows(const Input& input, Arena& scratch, const StopCheck& stop);
 
 struct Suppression {
   Candidates candidates;
@@ -67,6 +71,7 @@ uint32_t suppress(const Suppression& work, Arena& scratch, const StopCheck& stop
 uint32_t soften(const Input& input, const Suppression& work, float* scores, const StopCheck& stop);
 
 /// Fills the result's boxes and scores. To merge, it must have its keepers. `scores` is by row.
-void give_boxes(const Input& input, const Candidates& candidates, const float* scores, NmsResult& result);
+void give_boxes(const Input& input, const Candidates& candidates, const float* scores, NmsResult& result,
+                const StopCheck& stop);
 
 }  // namespace winnow::suppression

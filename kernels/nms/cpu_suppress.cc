@@ -29,6 +29,10 @@ constexpr uint32_t kGridFromKept = 32 * hn::MaxLanes(GroupTag());
 constexpr uint32_t kKeptPerCell = 8;  // Kept boxes that a group meets in the time of one cell of the grid.
 constexpr uint32_t kListedCells = 8;  // A candidate with no more cells than this has them prefetched.
 
+// Nanoseconds, for the StopMeter.
+constexpr size_t kCandidateCost = 100;
+constexpr size_t kVectorCost = 3;
+
 /// A kept box that can suppress. Its place among such boxes is its "number".
 struct alignas(32) Kept {
   Box box;
@@ -115,23 +119,23 @@ class Suppressor {
   static constexpr bool kDecidesInLanes = std::is_same_v<Rule, UprightIou>;
 
  public:
-  Suppressor(const Suppression& work, Arena& scratch)
+  Suppressor(const Suppression& work, Arena& scratch, const StopCheck& stop)
       : rule_(work.candidates.rule<Rule>()),
+        meter_(stop),
         work_(work),
         scratch_(scratch),
         kept_(scratch.take<Kept>(work.order.size())),
         is_kept_(scratch.take<bool>(work.order.size())) {}
 
-  uint32_t run(const StopCheck& stop) {
+  uint32_t run() {
     const uint32_t grid_from = work_.strategy == NmsStrategy::kAuto   ? kGridFromKept
                                : work_.strategy == NmsStrategy::kGrid ? 0
                                                                       : kNobody;
-    for (uint32_t groups = 1; next_rank_ < work_.order.size() && kept_count_ + harmless_count_ < work_.enough;
-         ++groups) {
-      if (groups % 64 == 0) throw_if_stopped(stop);
+    while (next_rank_ < work_.order.size() && kept_count_ + harmless_count_ < work_.enough) {
       if (!grid_ && kept_count_ >= grid_from) open_grid();
       gather();
       const bool pruned = grid_ && look_up();
+      meter_.spend(kGroup * kCandidateCost + (pruned ? 0 : kept_count_ * kVectorCost));
       settle(meet(pruned ? kept_count_ : 0, (1U << group_.size) - 1));
     }
     uint32_t count = 0;
@@ -162,10 +166,11 @@ class Suppressor {
   }
 
   /// Whether a kept box that the vectors found does suppress a lane.
-  HWY_INLINE bool confirms(uint32_t number, uint32_t lane) const {
+  HWY_INLINE bool confirms(uint32_t number, uint32_t lane) {
     const Kept& kept = kept_[number];
     if (kLabels && kept.label != group_.label(lane)) return false;
     if constexpr (kDecidesInLanes) return true;
+    meter_.spend(kOverlapCost);
     const Box box = group_.box(lane);
     return rule_.suppresses(kept.box, kept.row, box, row_at(group_.rank[lane]), limit_of(box, group_.threshold[lane]));
   }
@@ -290,7 +295,10 @@ class Suppressor {
     const auto threshold = hn::Set(d, group_.threshold[lane]);
     const auto half_gap = hn::Set(d, group_.half_gap[lane]);
     for (uint32_t seen = 0, page = bucket; seen < grid.size(bucket); seen += KeptGrid::kPageBoxes) {
-      if (seen != 0) page = grid.next_page(page);
+      if (seen != 0) {
+        page = grid.next_page(page);
+        meter_.spend(kVectorCost * KeptGrid::kPageBoxes);
+      }
       uint32_t hits = kDecidesInLanes ? 0 : touching<KeptGrid::kPageBoxes>(grid.page(page), box);
       for (size_t at = 0; kDecidesInLanes && at < KeptGrid::kPageBoxes; at += hn::Lanes(d)) {
         hits |= bits_of(d, exceeds(d, load_boxes(d, grid.page(page), at), mine, threshold, half_gap, group_.divide))
@@ -308,6 +316,7 @@ class Suppressor {
 
   Lanes group_{};
   const Rule rule_;
+  StopMeter meter_;
   const Suppression& work_;
   Arena& scratch_;
   Kept* const kept_;
@@ -319,9 +328,9 @@ class Suppressor {
 };
 
 uint32_t suppress_in_order(const Suppression& work, Arena& scratch, const StopCheck& stop) {
-  if (!work.candidates.rule<AnyOverlap>().is_plain()) return Suppressor<AnyOverlap, true>(work, scratch).run(stop);
-  return work.candidates.labels != nullptr ? Suppressor<UprightIou, true>(work, scratch).run(stop)
-                                           : Suppressor<UprightIou, false>(work, scratch).run(stop);
+  if (!work.candidates.rule<AnyOverlap>().is_plain()) return Suppressor<AnyOverlap, true>(work, scratch, stop).run();
+  return work.candidates.labels != nullptr ? Suppressor<UprightIou, true>(work, scratch, stop).run()
+                                           : Suppressor<UprightIou, false>(work, scratch, stop).run();
 }
 
 }  // namespace winnow::suppression::HWY_NAMESPACE

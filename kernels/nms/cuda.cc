@@ -1,7 +1,6 @@
 // NMS on the GPU, from the host's side: getting frames to the planner and answers back.
 
 #include "nms/cuda_planner.h"
-#include "nms/explain.h"
 
 namespace winnow {
 namespace suppression {
@@ -32,6 +31,7 @@ void run(Planner& planner, cuda::Batch& batch, const StopCheck& stop) {
 
 size_t most_boxes(const NmsTask& task) { return gives_boxes(task.frame, *task.options) ? most_kept(task) : 0; }
 size_t keeper_count(const NmsTask& task) { return task.options->return_keeper ? task.frame.rows() : 0; }
+size_t overlap_count(const NmsTask& task) { return task.options->return_overlap ? task.frame.rows() : 0; }
 
 }  // namespace
 }  // namespace suppression
@@ -42,7 +42,7 @@ std::vector<Outcome<NmsResult>> nms(CudaContext& context, std::span<const NmsTas
     size_t index;
     const Summary* summary = nullptr;
     cuda::Output<int64_t> indices{}, keeper{};
-    cuda::Output<float> boxes{}, scores{};
+    cuda::Output<float> boxes{}, scores{}, overlap{};
   };
   std::vector<Outcome<NmsResult>> outcomes(tasks.size(), NmsResult());
   std::vector<Admitted> admitted;
@@ -64,7 +64,7 @@ std::vector<Outcome<NmsResult>> nms(CudaContext& context, std::span<const NmsTas
                         Arena::room_for(task.frame.classes ? task.frame.classes->bytes() : 0);
     size.output_bytes += Arena::room_for<int64_t>(most_kept(task)) + Arena::room_for<float>(most_boxes(task)) +
                          Arena::room_for<float>(most_boxes(task) * numbers_per_box(task.options->box_format));
-    keeper_bytes += Arena::room_for<int64_t>(keeper_count(task));
+    keeper_bytes += Arena::room_for<int64_t>(keeper_count(task)) + Arena::room_for<float>(overlap_count(task));
   }
   size.output_bytes += keeper_bytes;
   size.read_in_place = size.input_bytes <= kReadInPlaceBytes && !planner.has_frame_table();
@@ -80,31 +80,33 @@ std::vector<Outcome<NmsResult>> nms(CudaContext& context, std::span<const NmsTas
     each.keeper = batch.output<int64_t>(keeper_count(task));
     each.boxes = batch.output<float>(most_boxes(task) * numbers_per_box(task.options->box_format));
     each.scores = batch.output<float>(most_boxes(task));
+    each.overlap = batch.output<float>(overlap_count(task));
     each.summary = planner
                        .add(batch, {.task = {staged, task.options},
                                     .indices = each.indices.device,
                                     .keeper = each.keeper.device,
                                     .boxes = each.boxes.device,
-                                    .scores = each.scores.device})
+                                    .scores = each.scores.device,
+                                    .overlap = each.overlap.device})
                        .host;
   }
   run(planner, batch, stop);
 
-  for (const auto& [index, summary, indices, keeper, boxes, scores] : admitted) {
+  for (const auto& [index, summary, indices, keeper, boxes, scores, overlap] : admitted) {
     const NmsTask& task = tasks[index];
     if (const auto error = refusal_in(*summary, task.options->box_format)) {
       outcomes[index] = *error;
       continue;
     }
     const size_t box_count = std::min<size_t>(summary->kept, most_boxes(task));
-    NmsResult& result = outcomes[index].value();
-    result = {.indices = {indices.host, indices.host + summary->kept},
-              .truncated = summary->truncated != 0,
-              .dropped = summary->census.dropped,
-              .keeper = {keeper.host, keeper.host + keeper_count(task)},
-              .boxes = {boxes.host, boxes.host + box_count * numbers_per_box(task.options->box_format)},
-              .scores = {scores.host, scores.host + box_count}};
-    if (task.options->return_overlap) result.overlap = overlaps_with_keepers(task.frame, *task.options, result.keeper);
+    outcomes[index].value() = {
+        .indices = {indices.host, indices.host + summary->kept},
+        .truncated = summary->truncated != 0,
+        .dropped = summary->census.dropped,
+        .keeper = {keeper.host, keeper.host + keeper_count(task)},
+        .boxes = {boxes.host, boxes.host + box_count * numbers_per_box(task.options->box_format)},
+        .scores = {scores.host, scores.host + box_count},
+        .overlap = {overlap.host, overlap.host + overlap_count(task)}};
   }
   return outcomes;
 }
@@ -115,8 +117,8 @@ std::vector<Outcome<NmsCounts>> nms_resident(CudaContext& context, std::span<con
   std::vector<Outcome<NmsCounts>> outcomes(tasks.size(), NmsCounts());
   Planner planner(context.state().options.nms_strategy);
   for (size_t i = 0; i < tasks.size(); ++i) {
-    if (tasks[i].task.options->return_overlap) {
-      outcomes[i] = invalid_argument("return_overlap needs the boxes in host memory");
+    if (tasks[i].task.options->return_overlap && tasks[i].overlap == nullptr && tasks[i].task.frame.rows() > 0) {
+      outcomes[i] = invalid_argument("return_overlap needs device memory for the overlap");
     } else if (const std::optional<Error> error = admit(planner, tasks[i].task)) {
       outcomes[i] = *error;
     }

@@ -90,11 +90,18 @@ __device__ inline void emit_chunk(const Task& task, EmitShared& shared) {
   if (task.item() + 1 == task.chunks() * kChunk) write_summary(frame, state, place + (is_kept ? 1 : 0));
 }
 
-__device__ inline void emit_keeper(const Task& task) {
+template <class Rule>
+__device__ void emit_keeper(const Task& task) {
   const uint32_t rank = task.item();
   if (rank >= task.rows() || load_live(task.plan.signals.progress->stopped) != 0) return;
-  const uint32_t row = rank < task.state.ranked ? task.emitted()[task.keepers()[rank]] : kNone;
-  task.frame.keeper[task.tags()[rank].row] = row == kNone ? -1 : int64_t{row};
+  const uint32_t keeper = rank < task.state.ranked ? task.keepers()[rank] : rank;
+  const uint32_t keeper_row = rank < task.state.ranked ? task.emitted()[keeper] : kNone;
+  const uint32_t row = task.tags()[rank].row;
+  task.frame.keeper[row] = keeper_row == kNone ? -1 : int64_t{keeper_row};
+  if (task.frame.overlap == nullptr) return;
+  task.frame.overlap[row] = keeper_row == kNone || keeper == rank
+                                ? 0
+                                : task.rule<Rule>().between(task.boxes()[keeper], keeper, task.boxes()[rank], rank);
 }
 
 }  // namespace winnow::suppression

@@ -88,7 +88,7 @@ __device__ void run(Step step, const Task& task, Shared& shared) {
     case Step::kKeyByClass: return frame.max_per_class != kNone ? key_by_class(task, shared.rank) : void();
     case Step::kCapClasses: return cap_classes(task);
     case Step::kEmit: return emit_chunk(task, shared.emit);
-    case Step::kEmitKeeper: return frame.keeper != nullptr ? emit_keeper(task) : void();
+    case Step::kEmitKeeper: return frame.keeper != nullptr ? emit_keeper<Rule>(task) : void();
   }
 }
 

@@ -81,7 +81,8 @@ struct Frame {
   bool use_grid;
   bool finds_keepers;
   int64_t* indices;
-  int64_t* keeper;  ///< May be null, as may the next two together.
+  int64_t* keeper;  ///< May be null, as may the overlap, and the boxes and scores together.
+  float* overlap;
   float* boxes;
   float* scores;
   Summary* summary;

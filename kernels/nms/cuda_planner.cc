@@ -149,6 +149,7 @@ cuda::Output<Summary> Planner::add(cuda::Batch& batch, const ResidentNmsTask& ta
                      .finds_keepers = needs_keepers(options),
                      .indices = task.indices,
                      .keeper = options.return_keeper ? task.keeper : nullptr,
+                     .overlap = options.return_overlap ? task.overlap : nullptr,
                      .boxes = with_boxes ? task.boxes : nullptr,
                      .scores = with_boxes ? task.scores : nullptr,
                      .summary = summary.device});

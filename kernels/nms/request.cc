@@ -7,6 +7,8 @@
 namespace winnow {
 namespace {
 
+static_assert(kMaxNmsRows * suppression::kFaultCount < UINT32_MAX, "a row and its fault share 32 bits");
+
 constexpr float kSoftScoreThreshold = 0.001F;
 
 void check_thresholds(const std::optional<float>& iou, const std::optional<float>& score, NmsMethod method) {
@@ -166,8 +168,11 @@ Error fault_error(Fault fault, BoxFormat format) {
       return invalid_argument(
           "merge_weighted needs positive, finite scores; set score_threshold to 0 to leave out those that are not "
           "positive");
-    default: return invalid_argument("the class is not a whole number");
+    case Fault::kFractionalClass: return invalid_argument("the class is not a whole number");
+    case Fault::kNone:
+    case Fault::kCount: break;
   }
+  return {Code::kInternal, "a row was refused without a cause"};
 }
 
 }  // namespace suppression

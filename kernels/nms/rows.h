@@ -77,9 +77,10 @@ enum class Fault : uint32_t {
   kImprecise,
   kFractionalClass,
   kNoWeight,
+  kCount,
 };
 
-inline constexpr uint32_t kFaultCount = 8;
+inline constexpr auto kFaultCount = static_cast<uint32_t>(Fault::kCount);
 
 enum class Fate : uint32_t { kCandidate, kFiltered, kDropped, kRefused };
 

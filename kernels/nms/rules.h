@@ -16,6 +16,14 @@ WINNOW_SHARED bool touches(const Box& a, const Box& b) {
   return (a.x1 < b.x2) & (b.x1 < a.x2) & (a.y1 < b.y2) & (b.y1 < a.y2);
 }
 
+constexpr bool is_over_smaller(Metric metric) {
+  switch (metric) {
+    case Metric::kIos: return true;
+    case Metric::kIou: break;
+  }
+  return false;
+}
+
 constexpr bool is_upright_iou(Metric metric, BoxFormat format) {
   return metric == Metric::kIou && format != BoxFormat::kCxcywha;
 }
@@ -28,6 +36,11 @@ struct UprightIou {
 
   /// Whether the shortcuts of overlap.h hold.
   static WINNOW_SHARED bool is_plain() { return true; }
+
+  static WINNOW_SHARED float between(const Box& a, uint32_t /*a_id*/, const Box& b, uint32_t /*b_id*/) {
+    const Overlap both = overlap(a, area(a), b, area(b));
+    return both.shared == 0 ? 0 : both.shared / both.joint;
+  }
 
   static WINNOW_SHARED bool suppresses(const Box& better, uint32_t /*better_id*/, const Box& box, uint32_t /*id*/,
                                        const Limit& limit) {
@@ -42,7 +55,7 @@ class AnyOverlap {
 
   /// `shapes` is null for upright boxes.
   WINNOW_SHARED AnyOverlap(Metric metric, const Rotated* shapes)
-      : over_smaller_(metric == Metric::kIos), shapes_(shapes) {}
+      : over_smaller_(is_over_smaller(metric)), shapes_(shapes) {}
 
   WINNOW_SHARED bool is_plain() const { return !over_smaller_ && shapes_ == nullptr; }
 

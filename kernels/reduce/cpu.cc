@@ -21,7 +21,7 @@ void top_k(CpuContext& context, const Job& job, const T* elements, const StopChe
   Item* best = scratch.take<Item>(room);
   uint32_t comparisons = 0;
   const auto before = [&](const Item& a, const Item& b) {
-    if (++comparisons % (1U << 20) == 0) throw_if_stopped(stop);
+    if (++comparisons % (1U << 17) == 0) throw_if_stopped(stop);
     return a < b;
   };
   for (int64_t line = 0; line < job.lines(); ++line) {

@@ -23,7 +23,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 // Tuning.
 constexpr size_t kColumns = 1024;  // Lines that an across fold carries at once.
 constexpr size_t kPrefetchBytes = 4096;
-constexpr size_t kElementsPerStopCheck = size_t{1} << 22;
+constexpr size_t kElementsPerStopCheck = size_t{1} << 19;
 
 /// Gives a step's source as Values, at most kSegment at a time, converting it if it is of another type.
 template <class Value>
@@ -134,10 +134,12 @@ Ranked<W> fold_segment(const Extreme<W> reducer, const W* values, uint32_t first
         const auto [least, most] = std::minmax_element(lanes.begin(), lanes.begin() + width);
         leader = reducer.flip != 0 ? *least : *most;
         const auto winner = hn::Set(d, *leader);
-        uint32_t at = 0;
-        while (hn::AllFalse(d, hn::Eq(hn::LoadU(d, values + at), winner))) at += width;
-        at += static_cast<uint32_t>(hn::FindFirstTrue(d, hn::Eq(hn::LoadU(d, values + at), winner)));
-        best = reducer.take(best, values[at], first + at);
+        for (uint32_t at = 0; at < vectored; at += width) {  // Bounded, since the caller may have overwritten it.
+          const intptr_t lane = hn::FindFirstTrue(d, hn::Eq(hn::LoadU(d, values + at), winner));
+          if (lane < 0) continue;
+          best = reducer.take(best, values[at + lane], first + at + static_cast<uint32_t>(lane));
+          break;
+        }
       }
       from = vectored;
     }

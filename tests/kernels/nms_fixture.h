@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <cstring>
 
 #include "kernels/device_memory.h"
 #include "kernels/targets.h"
@@ -32,22 +32,22 @@ class NmsOnEveryTarget : public OnEveryTarget {
   std::vector<Outcome<NmsResult>> run_resident(const std::vector<NmsTask>& tasks, const StopCheck& stop) {
     DeviceMemory memory;
     std::vector<ResidentNmsTask> resident;
-    std::deque<NmsOptions> options;
     for (const NmsTask& task : tasks) {
       const NmsFrame& frame = task.frame;
       NmsFrame uploaded{memory.upload(frame.boxes), memory.upload(frame.scores), {}, frame.tiles};
       if (frame.classes) uploaded.classes = memory.upload(*frame.classes);
-      options.emplace_back(*task.options).return_overlap = false;
       const size_t boxes = gives_boxes(frame, *task.options) ? frame.rows() : 0;
-      resident.push_back({.task = {uploaded, &options.back()},
+      resident.push_back({.task = {uploaded, task.options},
                           .indices = memory.allocate<int64_t>(frame.rows()),
                           .keeper = task.options->return_keeper ? memory.allocate<int64_t>(frame.rows()) : nullptr,
                           .boxes = memory.allocate<float>(boxes * numbers_per_box(task.options->box_format)),
-                          .scores = memory.allocate<float>(boxes)});
+                          .scores = memory.allocate<float>(boxes),
+                          .overlap = memory.allocate<float>(task.options->return_overlap ? frame.rows() : 0)});
     }
     std::vector<Outcome<NmsResult>> outcomes;
     for (const Outcome<NmsCounts>& counts : nms_resident(cuda(), resident, nullptr, stop)) {
       const size_t i = outcomes.size();
+      expect_unchanged(resident[i].task.frame, tasks[i].frame);
       outcomes.push_back(counts.ok() ? Outcome<NmsResult>(download(tasks[i], resident[i], counts.value()))
                                      : counts.error());
     }
@@ -57,12 +57,23 @@ class NmsOnEveryTarget : public OnEveryTarget {
   NmsResult download(const NmsTask& task, const ResidentNmsTask& resident, const NmsCounts& counts) {
     const NmsOptions& options = *task.options;
     const size_t boxes = gives_boxes(task.frame, options) ? counts.kept : 0;
-    return {DeviceMemory::download(resident.indices, counts.kept), counts.truncated, counts.dropped,
+    return {DeviceMemory::download(resident.indices, counts.kept),
+            counts.truncated,
+            counts.dropped,
             DeviceMemory::download(resident.keeper, options.return_keeper ? task.frame.rows() : 0),
             DeviceMemory::download(resident.boxes, boxes * numbers_per_box(options.box_format)),
             DeviceMemory::download(resident.scores, boxes),
-            // A resident frame gives none.
-            options.return_overlap ? nms(cuda(), {&task, 1})[0].value().overlap : std::vector<float>()};
+            DeviceMemory::download(resident.overlap, options.return_overlap ? task.frame.rows() : 0)};
+  }
+
+  static void expect_unchanged(const NmsFrame& on_device, const NmsFrame& given) {
+    const auto is_same = [](const ArrayView& device, const ArrayView& host) {
+      const std::vector<char> bytes = DeviceMemory::download(static_cast<const char*>(device.data), device.bytes());
+      return bytes.empty() || std::memcmp(bytes.data(), host.data, bytes.size()) == 0;
+    };
+    EXPECT_TRUE(is_same(on_device.boxes, given.boxes) && is_same(on_device.scores, given.scores) &&
+                (!given.classes || is_same(*on_device.classes, *given.classes)))
+        << "the kernel changed its input";
   }
 };
 

@@ -105,6 +105,22 @@ TEST_P(NmsLarge, EndlessWorkCanBeStoppedAndTheContextGoesOn) {
   expect_kept(chain(100'000), {}, every(2, 50'000));
 }
 
+TEST(NmsOnTheCpu, AsksWhetherToStopHoweverTheWorkIsSpread) {
+  // Few rows, and every pair a costly one: thin rotated boxes through one point.
+  constexpr int kRows = 1000;
+  std::vector<float> boxes;
+  for (int row = 0; row < kRows; ++row)
+    boxes.insert(boxes.end(), {0, 0, 1000, 1, 3.0F * static_cast<float>(row) / kRows});
+  const std::vector<float> scores(kRows, 1);
+  CpuContext context;
+  for (const NmsMethod method : {NmsMethod::kGreedy, NmsMethod::kSoftLinear}) {
+    int asked = 0;
+    nms(context, {boxes, scores}, {.iou_threshold = 0.9F, .box_format = BoxFormat::kCxcywha, .method = method},
+        [&] { return ++asked < 0; });
+    EXPECT_GE(asked, kRows * kRows / 2 / 10'000) << to_string(method);
+  }
+}
+
 TEST(NmsMemory, GrowsLinearlyAndIsGivenBackPastTheCap) {
   WINNOW_NEEDS_GPU();
   Scene scene = identical(kMillion);

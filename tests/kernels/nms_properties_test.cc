@@ -1,6 +1,8 @@
 // Seeded inputs against the naive reference, with each strategy forced in turn.
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <deque>
 
@@ -20,8 +22,10 @@ TEST_P(NmsProperties, AnySceneWithAnyOptions) {
     const NmsOptions options = any_options(random, scene);
     const Scene before = scene;
     ASSERT_EQ(run(scene.frame(), options), reference_nms(scene, options)) << "seed " << seed;
-    ASSERT_TRUE(std::equal(before.boxes.begin(), before.boxes.end(), scene.boxes.begin(),
-                           [](float a, float b) { return a == b || (std::isnan(a) && std::isnan(b)); }));
+    // The fixture checks the device's copy of a resident frame.
+    const auto same_bits = [](float a, float b) { return std::bit_cast<uint32_t>(a) == std::bit_cast<uint32_t>(b); };
+    ASSERT_TRUE(std::ranges::equal(before.boxes, scene.boxes, same_bits) &&
+                std::ranges::equal(before.scores, scene.scores, same_bits) && before.classes == scene.classes);
   }
 }
 

@@ -12,11 +12,11 @@ namespace {
 
 using Size = std::pair<int32_t, int32_t>;
 
-DetectOptions make_options(std::string_view layout, const NmsOptions& nms, std::optional<bool> suppress,
-                           bool class_agnostic, bool multi_label, std::optional<bool> channels_last,
-                           std::optional<int64_t> class_count, std::string_view activation,
-                           std::optional<int64_t> background_class, bool normalized, std::optional<Size> network_size,
-                           std::string_view resize, bool return_extras) {
+DetectOptions make_detect_options(std::string_view layout, const NmsOptions& nms, std::optional<bool> suppress,
+                                  bool class_agnostic, bool multi_label, std::optional<bool> channels_last,
+                                  std::optional<int64_t> class_count, std::string_view activation,
+                                  std::optional<int64_t> background_class, bool normalized,
+                                  std::optional<Size> network_size, std::string_view resize, bool return_extras) {
   return {parse<Layout>(layout, "layout"),
           nms,
           suppress,
@@ -78,8 +78,8 @@ nb::tuple run_detect(const Array& head, const std::optional<Array>& scores, cons
 void bind_detect(nb::module_& module) {
   const nb::class_<DetectOptions> options(module, "DetectOptions");
   const auto maybe = nb::arg().none();
-  module.def("detect_options", make_options, nb::arg(), nb::arg(), maybe, nb::arg(), nb::arg(), maybe, maybe, nb::arg(),
-             maybe, nb::arg(), maybe, nb::arg(), nb::arg());
+  module.def("detect_options", make_detect_options, nb::arg(), nb::arg(), maybe, nb::arg(), nb::arg(), maybe, maybe,
+             nb::arg(), maybe, nb::arg(), maybe, nb::arg(), nb::arg());
   module.def("detect", run_detect, nb::arg(), maybe, nb::arg(), nb::arg(), nb::arg(), maybe);
 }
 

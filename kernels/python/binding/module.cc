@@ -17,11 +17,11 @@ nb::dlpack::dtype dlpack_dtype(DType dtype) {
 
 std::map<std::string, std::string> build_info() {
   std::map<std::string, std::string> info{{"version", WINNOW_VERSION}, {"cpu_target", cpu_target()}};
-  if (const auto why = why_no_cuda()) {
+  if (const auto why = why_no_cuda(current_device())) {
     info["cuda"] = "not in use: " + *why;
     return info;
   }
-  const DeviceInfo device = describe_device();
+  const DeviceInfo device = describe_device(current_device());
   info.insert({{"cuda", device.runtime_version}, {"device", device.name}, {"driver", device.driver_version}});
   return info;
 }
@@ -55,6 +55,7 @@ NB_MODULE(_core, module) {
   using namespace winnow::python;
   nb::register_exception_translator(translate);
   module.def("build_info", build_info);
+  module.def("current_device", winnow::current_device);
   bind_nms(module);
   bind_reduce(module);
   bind_detect(module);

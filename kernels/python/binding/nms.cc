@@ -30,12 +30,12 @@ NmsOptions options_of(const GivenOptions& given) {
   return given.index() == 0 ? NmsOptions{.iou_threshold = std::get<float>(given)} : std::get<NmsOptions>(given);
 }
 
-NmsOptions make_options(float iou_threshold, std::optional<float> score_threshold,
-                        std::optional<int64_t> max_candidates, std::optional<int64_t> max_per_class,
-                        std::optional<int64_t> max_output, std::string_view box_format, std::string_view invalid,
-                        const std::vector<std::tuple<int64_t, std::optional<float>, std::optional<float>>>& per_class,
-                        bool return_keeper, std::string_view metric, std::string_view method, float sigma,
-                        bool return_overlap) {
+NmsOptions make_nms_options(
+    float iou_threshold, std::optional<float> score_threshold, std::optional<int64_t> max_candidates,
+    std::optional<int64_t> max_per_class, std::optional<int64_t> max_output, std::string_view box_format,
+    std::string_view invalid,
+    const std::vector<std::tuple<int64_t, std::optional<float>, std::optional<float>>>& per_class, bool return_keeper,
+    std::string_view metric, std::string_view method, float sigma, bool return_overlap) {
   NmsOptions options{iou_threshold,
                      score_threshold,
                      max_candidates,
@@ -222,7 +222,7 @@ nb::list nms_on_device(std::vector<Arrays> arrays, bool stacked, bool numbered, 
 
 void bind_nms(nb::module_& module) {
   const nb::class_<NmsOptions> options(module, "NmsOptions");
-  module.def("nms_options", make_options, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
+  module.def("nms_options", make_nms_options, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
              nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
   module.def("nms_host", nms_host);
   module.def("nms_host_indices", nms_host_indices, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());

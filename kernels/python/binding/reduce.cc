@@ -10,7 +10,7 @@
 namespace winnow::python {
 namespace {
 
-ReduceOptions make_options(std::string_view op, std::optional<int64_t> axis, std::optional<int64_t> k) {
+ReduceOptions make_reduce_options(std::string_view op, std::optional<int64_t> axis, std::optional<int64_t> k) {
   return {parse<ReduceOp>(op, "op"), axis, k};
 }
 
@@ -55,7 +55,7 @@ nb::tuple reduce_host(const Array& array, const ReduceOptions& options, int devi
 
 void bind_reduce(nb::module_& module) {
   const nb::class_<ReduceOptions> options(module, "ReduceOptions");
-  module.def("reduce_options", make_options, nb::arg(), nb::arg().none(), nb::arg().none());
+  module.def("reduce_options", make_reduce_options, nb::arg(), nb::arg().none(), nb::arg().none());
   module.def("reduce_host", reduce_host);
   nb::class_<Plan>(module, "ReducePlan")
       .def(nb::init<const Shape&, std::string_view, const ReduceOptions&>())

@@ -52,6 +52,14 @@ def test_ctrl_c_stops_endless_work(request, run_python, where, needs):
     assert run_python(Path(__file__).with_name("endless.py"), where) == "interrupted [0, 1, 2]"
 
 
+@pytest.mark.parametrize("where", ["numpy", "torch_cuda"])
+@pytest.mark.parametrize("call", ["greedy", "rotated", "merge_weighted", "soft_linear", "detect", "argmax", "topk"])
+def test_input_that_changes_during_a_call_crashes_nothing(request, run_python, call, where):
+    if where == "torch_cuda":
+        request.getfixturevalue("cuda_torch")
+    assert run_python(Path(__file__).with_name("overwritten.py"), call, where) == "survived"
+
+
 def test_neither_imports_nor_links_torch(run_python):
     code = """
 import pathlib, sys, winnow_ops

@@ -26,12 +26,23 @@ constexpr size_t size_of(DType dtype) {
     case DType::kBFloat16: return 2;
     case DType::kFloat32:
     case DType::kInt32: return 4;
-    default: return 8;
+    case DType::kFloat64:
+    case DType::kInt64: break;
   }
+  return 8;
 }
 
 constexpr bool is_integer(DType dtype) {
-  return dtype == DType::kInt32 || dtype == DType::kInt64 || dtype == DType::kUInt8;
+  switch (dtype) {
+    case DType::kInt32:
+    case DType::kInt64:
+    case DType::kUInt8: return true;
+    case DType::kFloat32:
+    case DType::kFloat16:
+    case DType::kBFloat16:
+    case DType::kFloat64: break;
+  }
+  return false;
 }
 
 /// The bits of the two 16-bit float types, which C++20 lacks.

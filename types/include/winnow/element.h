@@ -38,8 +38,10 @@ WINNOW_SHARED auto with_elements(const void* data, DType dtype, Visit visit) {
     case DType::kFloat64: return visit(static_cast<const double*>(data));
     case DType::kInt32: return visit(static_cast<const int32_t*>(data));
     case DType::kInt64: return visit(static_cast<const int64_t*>(data));
-    default: return visit(static_cast<const uint8_t*>(data));
+    case DType::kFloat32:  // Taken above, where it costs one test.
+    case DType::kUInt8: break;
   }
+  return visit(static_cast<const uint8_t*>(data));
 }
 
 /// The same where the elements are known to be floats, with less code.
@@ -52,8 +54,12 @@ WINNOW_SHARED auto with_floats(const void* data, DType dtype, Visit visit) {
     case DType::kFloat16: return visit(static_cast<const Float16*>(data));
     case DType::kBFloat16: return visit(static_cast<const BFloat16*>(data));
     case DType::kFloat64: return visit(static_cast<const double*>(data));
-    default: return visit(static_cast<const float*>(data));
+    case DType::kFloat32:
+    case DType::kInt32:
+    case DType::kInt64:
+    case DType::kUInt8: break;
   }
+  return visit(static_cast<const float*>(data));
 }
 
 template <class To>

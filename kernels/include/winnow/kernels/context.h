@@ -38,6 +38,8 @@ struct ContextOptions {
   bool time_stages = false;
   /// CUDA only: this context's kernels get free multiprocessors before those of other contexts.
   bool high_priority = false;
+  /// CUDA only: they get them before those of ordinary contexts, but after those with `high_priority`.
+  bool raised_priority = false;
 };
 
 class CpuContext {
@@ -92,6 +94,8 @@ class CudaContext {
 
   BatchReport last_batch() const;
   HeldMemory held_memory() const;
+  /// Frees the buffers of each kind of which it holds more than `most`. Freeing waits for the whole device.
+  void trim(const HeldMemory& most = {});
 
   class State;
   State& state() { return *state_; }
@@ -99,6 +103,9 @@ class CudaContext {
  private:
   std::unique_ptr<State> state_;
 };
+
+/// The GPU that this thread last chose, through any copy of the CUDA runtime; otherwise 0.
+int current_device();
 
 /// Why `device` cannot be used, in one line, or nothing if it can. Safe without a GPU, a driver or a CUDA build.
 std::optional<std::string> why_no_cuda(int device = 0);

@@ -38,7 +38,7 @@ struct NmsStrides {
   int64_t label = 1;
 };
 
-/// A frame in device memory, but for its tiles, with device memory for its answer. `return_overlap` is refused.
+/// A frame in device memory, but for its tiles, with device memory for its answer.
 struct ResidentNmsTask {
   NmsTask task;
   NmsStrides strides{};
@@ -46,6 +46,7 @@ struct ResidentNmsTask {
   int64_t* keeper = nullptr;   ///< One a row, with `return_keeper`.
   float* boxes = nullptr;      ///< If `gives_boxes`: room for a box and a score a row, written as `indices` is.
   float* scores = nullptr;
+  float* overlap = nullptr;  ///< One a row, with `return_overlap`.
 };
 
 struct NmsCounts {

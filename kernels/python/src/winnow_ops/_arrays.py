@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _core
 from ._error import Error
 
 CPU = -1
@@ -106,15 +107,24 @@ def _native_dtype(array: np.ndarray[Any, Any]) -> np.dtype[Any]:
     return np.dtype(np.int64)
 
 
-@functools.lru_cache(maxsize=64)
 def device_number(device: object) -> int:
-    """A GPU's number, or CPU."""
-    match = re.fullmatch(r"cpu|cuda(?::(\d{1,4}))?", "cpu" if device is None else str(device))
+    """A GPU's number, or CPU. As in torch, "cuda" is the current one."""
+    number = CPU if device is None else _named_number(device)
+    if number is not None:
+        return number
+    torch = sys.modules.get("torch")
+    # torch puts off telling the driver of its choice until it uses that GPU.
+    return torch.cuda.current_device() if torch is not None and torch.cuda.is_initialized() else _core.current_device()
+
+
+@functools.lru_cache(maxsize=64)
+def _named_number(device: object) -> int | None:
+    match = re.fullmatch(r"cpu|cuda(?::(\d{1,4}))?", str(device))
     if match is None:
         raise Error(f"unknown device {device!r}; choose from cpu, cuda, cuda:N")
-    return CPU if match[0] == "cpu" else int(match[1] or 0)
+    return CPU if match[0] == "cpu" else None if match[1] is None else int(match[1])
 
 
 def check_stays_on(number: int, device: object) -> None:
-    if str(device) != "cuda" and device_number(device) != number:
+    if _named_number(device) not in (None, number):
         raise Error(f"device is {device!r}, but the tensors are on cuda:{number} and are used where they are")

@@ -11,6 +11,7 @@ class ReduceOptions: ...
 def build_info() -> dict[str, str]:
     """The version, the CPU's instruction set, and the GPU or why there is none."""
 
+def current_device() -> int: ...
 def nms_options(
     iou_threshold: float,
     score_threshold: float | None,
