@@ -11,6 +11,7 @@
 namespace winnow::server {
 
 enum class BackendChoice { kAuto, kCuda, kCpu };
+enum class MissingGpu { kWarn, kFail };
 enum class LogFormat { kText, kJson };
 enum class LogLevel { kDebug, kInfo, kWarning, kError };
 
@@ -21,6 +22,7 @@ struct Config {
   std::string health_listen{};
 
   BackendChoice backend = BackendChoice::kAuto;
+  MissingGpu missing_gpu = MissingGpu::kWarn;
   int device = 0;
   int streams = 4;
   int cpu_threads = 0;
@@ -32,6 +34,8 @@ struct Config {
   int64_t retained_bytes = int64_t{256} << 20;
 
   Limits limits{};
+  int64_t max_incoming_bytes = 0;
+  int max_connections = 10'000;
   int max_calls_per_connection = 256;
   double max_connection_age_seconds = 300;
   double hang_seconds = 10;
@@ -55,6 +59,8 @@ namespace winnow {
 
 template <>
 inline constexpr auto kNames<server::BackendChoice> = names("auto", "cuda", "cpu");
+template <>
+inline constexpr auto kNames<server::MissingGpu> = names("warn", "fail");
 template <>
 inline constexpr auto kNames<server::LogFormat> = names("text", "json");
 template <>

@@ -68,8 +68,11 @@ void add_flags(Flags flags, Config& config) {
 
   flags.group("Where work runs");
   flags.choice("--backend", config.backend, "auto: the GPU where it is faster; cuda: only the GPU; cpu: only the CPU");
+  flags.choice("--missing-gpu", config.missing_gpu,
+               "With auto and no usable GPU. warn: serve on the CPU; fail: do not start");
   flags.number("--device", config.device, 0, 1023, "Which GPU");
-  flags.number("--streams", config.streams, 1, 64, "CUDA streams for small jobs; large ones have one more");
+  flags.number("--streams", config.streams, 1, 64,
+               "CUDA streams for small jobs; large and long ones have one more each");
   flags.number("--cpu-threads", config.cpu_threads, 0, 1024, "Threads for CPU jobs; 0 is one for each core");
   flags.number("--max-batch-size", config.max_batch_size, 1, 65536, "Calls in one GPU batch; 1 turns batching off");
   flags.number("--batch-delay-us", config.batch_delay_us, 0, 1'000'000, "How long a free stream waits for more calls");
@@ -94,8 +97,11 @@ void add_flags(Flags flags, Config& config) {
   flags.number("--max-rank", limits.max_rank, 1, 64, "Axes of a tensor");
   flags.number("--max-queued-bytes", limits.max_queued_bytes, 1024, INT64_MAX / 2,
                "Of calls that wait or run; more get UNAVAILABLE");
+  flags.number("--max-incoming-bytes", config.max_incoming_bytes, 0, INT64_MAX / 2,
+               "Of messages still being received; past it, open calls are reset. 0 is room for four of the longest");
   flags.number("--max-work-seconds", limits.max_work_seconds, 1e-3, kDay, "A call that computes for longer is stopped");
   flags.number("--max-stream-in-flight", limits.max_stream_in_flight, 1, 65536, "Unanswered messages on one stream");
+  flags.number("--max-connections", config.max_connections, 1, INT_MAX, "Open connections; more are closed at once");
   flags.number("--max-calls-per-connection", config.max_calls_per_connection, 1, 65536,
                "Open calls and streams on one connection");
 

@@ -37,21 +37,32 @@ class CpuExecutor final : public Executor {
   explicit CpuExecutor(Metrics& metrics) : metrics_(metrics) {}
 
   Failures run(std::span<Job* const> batch, const StopCheck& stop) override {
-    // There are many such threads, so each keeps little.
-    thread_local CpuContext context({.retained_bytes = size_t{32} << 20});
     const BatchTimer timer(metrics_, Backend::kCpu, batch);
     Failures failures(batch.size());
     for (size_t i = 0; i < batch.size(); ++i) {
       try {
-        static_cast<Call*>(batch[i])->run(context, stop);
+        auto& call = static_cast<Call&>(*batch[i]);
+        call.reserve_for_work();
+        call.run(context(), stop);
       } catch (const Error& error) {
         failures[i] = error;
       }
     }
+    if (is_memory_short()) rest();
     return failures;
   }
 
+  void rest() override { context() = CpuContext(kOptions); }
+
  private:
+  /// There are many such threads, so each keeps little.
+  static constexpr ContextOptions kOptions{.retained_bytes = size_t{32} << 20};
+
+  static CpuContext& context() {
+    thread_local CpuContext own(kOptions);
+    return own;
+  }
+
   Metrics& metrics_;
 };
 
@@ -61,22 +72,30 @@ class CudaExecutor final : public Executor {
       : metrics_(metrics),
         context_(config.device, {.retained_bytes = static_cast<size_t>(config.retained_bytes),
                                  .time_stages = true,
-                                 .high_priority = size != Size::kLarge}) {
+                                 .high_priority = size == Size::kSmall,
+                                 .raised_priority = size == Size::kLarge}) {
     warm_up();
+    warm_ = context_.held_memory();
     report_memory();
   }
 
   Failures run(std::span<Job* const> batch, const StopCheck& stop) override {
     const BatchTimer timer(metrics_, Backend::kCuda, batch);
     try {
+      for (Job* job : batch) static_cast<Call&>(*job).reserve_for_work();
       Failures failures = first_call(batch).run_batch(batch, context_, stop);
       metrics_.observe_stages(first_call(batch).operation(), context_.last_batch());
-      report_memory();
+      is_memory_short() ? rest() : report_memory();
       return failures;
     } catch (...) {
       report_memory();
       throw;
     }
+  }
+
+  void rest() override {
+    context_.trim(warm_);
+    report_memory();
   }
 
  private:
@@ -110,6 +129,7 @@ class CudaExecutor final : public Executor {
 
   Metrics& metrics_;
   CudaContext context_;
+  HeldMemory warm_;  ///< What the warm-up left, which is enough for any small batch.
   HeldMemory held_;
 };
 

@@ -2,9 +2,12 @@
 
 #include <grpc/support/log.h>
 #include <grpcpp/version_info.h>
+#include <spdlog/async.h>
+#include <spdlog/sinks/base_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include <future>
 #include <nlohmann/json.hpp>
 
 #include "winnow/error.h"
@@ -18,6 +21,28 @@
 
 namespace winnow::server {
 namespace {
+
+constexpr size_t kQueuedLines = 1024;
+
+/// Never freed: gRPC's threads outlive main, and may log.
+const std::shared_ptr<spdlog::details::thread_pool>& log_thread() {
+  static const auto* const kThread =
+      new std::shared_ptr(std::make_shared<spdlog::details::thread_pool>(kQueuedLines, 1));
+  return *kThread;
+}
+
+/// A flush that reaches this has passed every earlier line through the queue.
+struct FlushSignal final : spdlog::sinks::base_sink<std::mutex> {
+  std::promise<void> flushed;
+
+  void sink_it_(const spdlog::details::log_msg& /*line*/) override {}
+  void flush_() override { flushed.set_value(); }
+};
+
+std::shared_ptr<spdlog::logger> queued_logger(spdlog::sink_ptr sink) {
+  return std::make_shared<spdlog::async_logger>("winnow", std::move(sink), log_thread(),
+                                                spdlog::async_overflow_policy::overrun_oldest);
+}
 
 spdlog::level::level_enum spdlog_level(LogLevel level) {
   return static_cast<spdlog::level::level_enum>(spdlog::level::debug + static_cast<int>(level));
@@ -48,14 +73,23 @@ void capture_grpc_log() {
 }  // namespace
 
 void start_logging(LogFormat format, LogLevel level) {
-  spdlog::set_default_logger(
-      std::make_shared<spdlog::logger>("winnow", std::make_shared<spdlog::sinks::stderr_sink_mt>()));
+  spdlog::set_default_logger(queued_logger(std::make_shared<spdlog::sinks::stderr_sink_mt>()));
   spdlog::set_pattern(format == LogFormat::kJson ? R"({"time":"%Y-%m-%dT%H:%M:%S.%fZ","level":"%l","message":"%v"})"
                                                  : "%Y-%m-%dT%H:%M:%S.%eZ %-7l %v",
                       spdlog::pattern_time_type::utc);
   spdlog::set_level(spdlog_level(level));
   capture_grpc_log();
 }
+
+bool flush_log() {
+  const auto signal = std::make_shared<FlushSignal>();
+  const std::future<void> flushed = signal->flushed.get_future();
+  // Current spdlog waits in `flush`.
+  std::thread([signal] { queued_logger(signal)->flush(); }).detach();
+  return flushed.wait_for(std::chrono::seconds(1)) == std::future_status::ready;
+}
+
+size_t dropped_log_lines() { return log_thread()->overrun_counter(); }
 
 bool is_logged(LogLevel level) { return spdlog::should_log(spdlog_level(level)); }
 

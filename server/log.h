@@ -7,8 +7,14 @@
 
 namespace winnow::server {
 
-/// Sends the log to standard error, a line for each entry.
+/// Sends the log to standard error, a line for each entry, from a thread of its own. While nobody reads it, the oldest
+/// lines are dropped, and no caller of `log` waits.
 void start_logging(LogFormat format, LogLevel level);
+
+/// Waits a little for the last lines to be written. Returns false if they were not: `exit` would then wait for ever.
+bool flush_log();
+
+size_t dropped_log_lines();
 
 bool is_logged(LogLevel level);
 

@@ -1,36 +1,28 @@
 #include "metrics.h"
 
-#include <netdb.h>
 #include <prometheus/counter.h>
-#include <prometheus/exposer.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
-#include <unistd.h>
+#include <prometheus/summary.h>
+#include <prometheus/text_serializer.h>
 
-#include <future>
 #include <map>
-#include <tuple>
+#include <mutex>
 #include <utility>
 
+#include "log.h"
+
 namespace winnow::server {
-namespace {
+namespace series {
 
 using prometheus::Counter;
 using prometheus::Gauge;
 using prometheus::Histogram;
 using Labels = std::map<std::string, std::string>;
 
-/// Brings the gauges that are read on demand up to date before each scrape.
 class Registry : public prometheus::Registry {
  public:
-  std::function<void()> refresh;
-
-  std::vector<prometheus::MetricFamily> Collect() const override {
-    refresh();
-    return prometheus::Registry::Collect();
-  }
-
   Counter& counter(const std::string& name, const std::string& help, const Labels& labels = {}) {
     return prometheus::BuildCounter().Name("winnow_" + name).Help(help).Register(*this).Add(labels);
   }
@@ -54,19 +46,6 @@ class Registry : public prometheus::Registry {
 template <class Enum>
 std::string label(Enum value) {
   return std::string(to_string(value));
-}
-
-/// Connects to this process's own listener, and hangs up.
-void knock(const std::string& address, int port) {
-  std::string host = address.substr(0, address.rfind(':') == std::string::npos ? 0 : address.rfind(':'));
-  std::erase_if(host, [](char c) { return c == '[' || c == ']'; });
-  addrinfo* found = nullptr;
-  if (getaddrinfo(host.empty() ? "127.0.0.1" : host.c_str(), std::to_string(port).c_str(), nullptr, &found) != 0)
-    return;
-  const int connection = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK, 0);
-  std::ignore = connect(connection, found->ai_addr, found->ai_addrlen);
-  close(connection);
-  freeaddrinfo(found);
 }
 
 struct MethodSeries {
@@ -93,11 +72,12 @@ struct LaneSeries {
   Counter& busy;
 };
 
-}  // namespace
+}  // namespace series
+
+using namespace series;
 
 struct Metrics::Series {
-  std::shared_ptr<Registry> registry = std::make_shared<Registry>();
-  Registry& r = *registry;
+  Registry r;
 
   std::map<Method, MethodSeries> methods;
   std::map<std::pair<Operation, Backend>, RouteSeries> routes;
@@ -119,15 +99,28 @@ struct Metrics::Series {
   Gauge& gpu_total = r.gauge("gpu_memory_total_bytes", "The GPU's memory.");
   Gauge& gpu_free = r.gauge("gpu_memory_free_bytes", "The GPU's memory that no process has taken.");
 
-  std::optional<int> device;
-  std::string address;
-  std::optional<prometheus::Exposer> exposer;
+  Counter& refused_connections = r.counter("refused_connections_total", "Connections closed for --max-connections.");
+  Counter& dropped_lines = r.counter("dropped_log_lines_total", "Lines lost while nobody read the log.");
 
-  Counter& invalid_rows(const std::string& action) const {
+  // Of the scrapes themselves, under the names that prometheus-cpp's own web server gives them.
+  Counter& scrapes = prometheus::BuildCounter().Name("exposer_scrapes_total").Help("Scrapes.").Register(r).Add({});
+  Counter& scraped_bytes =
+      prometheus::BuildCounter().Name("exposer_transferred_bytes_total").Help("Bytes of scrapes.").Register(r).Add({});
+  prometheus::Summary& scrape_time =
+      prometheus::BuildSummary()
+          .Name("exposer_request_latencies")
+          .Help("The time that scrapes took, in microseconds.")
+          .Register(r)
+          .Add({}, prometheus::Summary::Quantiles{{0.5, 0.05}, {0.9, 0.01}, {0.99, 0.001}});
+
+  std::optional<int> device;
+  std::mutex scrape_mutex;
+
+  Counter& invalid_rows(const std::string& action) {
     return r.counter("nms_invalid_rows_total", "Invalid rows that were left out, or that failed their call.",
                      {{"action", action}});
   }
-  Gauge& buffers(const std::string& kind) const {
+  Gauge& buffers(const std::string& kind) {
     return r.gauge("gpu_buffer_bytes", "Memory held by the CUDA streams' buffers.", {{"kind", kind}});
   }
 };
@@ -183,37 +176,25 @@ Metrics::Metrics(const ServerInfo& info) : series_(std::make_unique<Series>()) {
 
 Metrics::~Metrics() = default;
 
-int Metrics::serve(const std::string& address, std::function<size_t()> queued_bytes) {
+std::string Metrics::scrape(size_t queued_bytes) {
   Series& s = *series_;
-  s.r.refresh = [&s, queued_bytes = std::move(queued_bytes)] {
-    s.queued_bytes.Set(static_cast<double>(queued_bytes()));
-    try {
-      if (s.device && s.gpu_up.Value() == 1) s.gpu_free.Set(static_cast<double>(free_device_bytes(*s.device)));
-    } catch (const Error&) {
-      s.gpu_up.Set(0);  // A lane will meet the same failure, and report it.
-    }
-  };
+  const std::lock_guard lock(s.scrape_mutex);
+  const TimePoint began_at = std::chrono::steady_clock::now();
+  s.queued_bytes.Set(static_cast<double>(queued_bytes));
+  s.dropped_lines.Increment(static_cast<double>(dropped_log_lines()) - s.dropped_lines.Value());
   try {
-    s.exposer.emplace(address);
-  } catch (const std::exception&) {
-    throw Error(Code::kUnavailable, concat("cannot serve metrics on ", address,
-                                           " (--metrics-listen): it is in use or not an address of this machine"));
+    if (s.device && s.gpu_up.Value() == 1) s.gpu_free.Set(static_cast<double>(free_device_bytes(*s.device)));
+  } catch (const Error&) {
+    s.gpu_up.Set(0);  // A lane will meet the same failure, and report it.
   }
-  s.address = address;
-  s.exposer->RegisterCollectable(s.registry);
-  return s.exposer->GetListeningPorts().at(0);
+  std::string page = prometheus::TextSerializer().Serialize(s.r.Collect());
+  s.scrapes.Increment();
+  s.scraped_bytes.Increment(static_cast<double>(page.size()));
+  s.scrape_time.Observe(Seconds(std::chrono::steady_clock::now() - began_at).count() * 1e6);
+  return page;
 }
 
-void Metrics::stop_serving() {
-  if (!series_->exposer) return;
-  // Its thread notices that it should stop only every two seconds, or when someone connects.
-  const int port = series_->exposer->GetListeningPorts().at(0);
-  const std::future<void> stopped = std::async(std::launch::async, [this] { series_->exposer.reset(); });
-  for (int knocks = 0; knocks < 10 && stopped.wait_for(std::chrono::milliseconds(5)) != std::future_status::ready;
-       ++knocks) {
-    knock(series_->address, port);
-  }
-}
+void Metrics::count_refused_connection() { series_->refused_connections.Increment(); }
 
 void Metrics::count_call(Method method, Code code, double seconds) {
   MethodSeries& series = series_->methods.at(method);

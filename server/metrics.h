@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 
@@ -18,10 +17,10 @@ class Metrics {
   Metrics& operator=(const Metrics&) = delete;
   ~Metrics();
 
-  /// Serves /metrics until `stop_serving`, and returns the port. Throws if the address cannot be had.
-  int serve(const std::string& address, std::function<size_t()> queued_bytes);
-  void stop_serving();
+  /// In Prometheus's text format.
+  std::string scrape(size_t queued_bytes);
 
+  void count_refused_connection();
   void count_call(Method method, Code code, double seconds);
   void count_route(Operation operation, Backend backend);
   void observe_queue(Operation operation, const Execution& execution);

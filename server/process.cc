@@ -1,6 +1,5 @@
 // winnow-server as a process: signals in, an exit code out.
 
-#include <malloc.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -23,14 +22,7 @@ sigset_t block_signals() {
   return signals;
 }
 
-/// Otherwise glibc maps and unmaps every large message, and its pages fault in anew each time.
-void keep_large_blocks() {
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 64 << 20);
-}
-
-int serve(const Config& config, Hardware& hardware) {
-  const sigset_t signals = block_signals();
+int serve(const Config& config, Hardware& hardware, const sigset_t& signals) {
   std::atomic<bool> faulted = false;
   Server server(config, hardware, [&faulted] {
     faulted = true;
@@ -50,8 +42,9 @@ int serve(const Config& config, Hardware& hardware) {
   }
   server.stop();
   log(LogLevel::kInfo, "stopped");
-  if (faulted) std::_Exit(EXIT_FAILURE);  // Destructors would wait for the GPU.
-  return EXIT_SUCCESS;
+  if (!faulted) return EXIT_SUCCESS;
+  flush_log();
+  std::_Exit(EXIT_FAILURE);  // Destructors would wait for the GPU.
 }
 
 }  // namespace
@@ -60,14 +53,17 @@ int run_server(int argc, const char* const* argv, Hardware& hardware) {
   int exit_code = 0;
   const std::optional<Config> config = parse_flags(argc, argv, exit_code);
   if (!config) return exit_code;
+  const sigset_t signals = block_signals();
+  std::signal(SIGPIPE, SIG_IGN);  // The log's reader may leave.
   start_logging(config->log_format, config->log_level);
-  keep_large_blocks();
   try {
-    return serve(*config, hardware);
+    exit_code = serve(*config, hardware, signals);
   } catch (const std::exception& error) {
     log(LogLevel::kError, error.what());
-    return EXIT_FAILURE;
+    exit_code = EXIT_FAILURE;
   }
+  if (!flush_log()) std::_Exit(exit_code);
+  return exit_code;
 }
 
 }  // namespace winnow::server

@@ -2,15 +2,27 @@
 
 #include <sched.h>
 
+#include <condition_variable>
+#include <thread>
+
 #include "edge/listener.h"
 #include "edge/service.h"
 #include "log.h"
+#include "memory.h"
+#include "metrics_page.h"
 
 namespace winnow::server {
 namespace {
 
 /// How long a stopping server waits for callers to read their replies.
 constexpr Seconds kReplyPatience{10};
+
+constexpr auto kMemoryReviewInterval = std::chrono::milliseconds(50);
+
+/// For the health port, whose messages are a few bytes each.
+constexpr size_t kHealthIncomingBytes = size_t{16} << 20;
+/// Whatever the cap on memory, so that small calls are not reset for ever.
+constexpr size_t kLeastIncomingBytes = size_t{4} << 20;
 
 ServerInfo describe(const Config& config, Hardware& hardware) {
   ServerInfo info{WINNOW_VERSION, Backend::kCpu, "", cpu_target(), std::nullopt, config.limits};
@@ -22,6 +34,7 @@ ServerInfo describe(const Config& config, Hardware& hardware) {
   const Outcome<DeviceInfo> gpu = hardware.find_gpu(config.device);
   if (!gpu.ok()) {
     if (config.backend == BackendChoice::kCuda) throw gpu.error().within("--backend cuda needs a GPU");
+    if (config.missing_gpu == MissingGpu::kFail) throw gpu.error().within("--missing-gpu fail needs a GPU");
     info.backend_note = concat("no GPU is in use: ", gpu.error().what(), "; ", on_cpu);
     return info;
   }
@@ -50,11 +63,13 @@ std::vector<LaneSpec> make_lanes(const Config& config, Backend best_backend, Har
   if (best_backend == Backend::kCuda) {
     add(Backend::kCuda, Size::kSmall, config.streams);
     add(Backend::kCuda, Size::kLarge, 1);
+    add(Backend::kCuda, Size::kLong, 1);
   }
   if (config.backend != BackendChoice::kCuda) {
     const int threads = config.cpu_threads > 0 ? config.cpu_threads : usable_cores();
     add(Backend::kCpu, Size::kSmall, threads);
     add(Backend::kCpu, Size::kLarge, std::max(1, threads / 2));
+    add(Backend::kCpu, Size::kLong, std::max(1, threads / 2));
   }
   return lanes;
 }
@@ -68,6 +83,41 @@ SchedulerOptions scheduler_options(const Config& config) {
           .hang_time = Seconds(config.hang_seconds)};
 }
 
+struct ConnectionLimits {
+  size_t main, health;
+};
+
+/// Shares the descriptors out, so that probes and scrapes find one however many callers connect.
+ConnectionLimits connection_limits(const Config& config) {
+  constexpr int kOtherFiles = 128 + 2 * MetricsPage::kMaxConnections;  // CUDA alone opens dozens.
+  const int descriptors = raise_descriptor_limit();
+  const int spare = std::max(descriptors - kOtherFiles, descriptors / 4);
+  const int health = std::clamp(spare / 8, 1, 1024);
+  const int main = std::clamp(spare - health, 1, config.max_connections);
+  if (main < config.max_connections) {
+    log(LogLevel::kWarning, concat("the limit of ", descriptors, " open files allows ", main,
+                                   " connections, fewer than --max-connections ", config.max_connections));
+  }
+  return {static_cast<size_t>(main), static_cast<size_t>(health)};
+}
+
+size_t max_incoming_bytes(const Config& config) {
+  return config.max_incoming_bytes > 0 ? config.max_incoming_bytes : size_t{4} * longest_received_message(config);
+}
+
+size_t allowed_incoming_bytes(const Config& config, const std::optional<MemoryBudget>& budget) {
+  return std::min(max_incoming_bytes(config),
+                  budget ? std::max(budget->incoming_bytes(), kLeastIncomingBytes) : SIZE_MAX);
+}
+
+void warn_if_flags_exceed(const MemoryBudget& budget, const Config& config) {
+  const size_t allowed = max_incoming_bytes(config) + 2 * static_cast<size_t>(config.limits.max_queued_bytes);
+  if (allowed <= budget.bytes) return;
+  log(LogLevel::kWarning,
+      concat("--max-incoming-bytes and twice --max-queued-bytes allow ", allowed >> 20, " MiB, but ", budget.source,
+             " leaves the server ", budget.bytes >> 20, " MiB; calls that do not fit will be refused"));
+}
+
 }  // namespace
 
 struct Server::Parts {
@@ -79,23 +129,38 @@ struct Server::Parts {
         scheduler(
             scheduler_options(config), make_lanes(config, info.backend, hardware, metrics),
             hardware.make_executor(Backend::kCpu, Size::kTiny, config, metrics),
-            [this](const std::string& reason) { fail(reason); }, [&hardware] { return hardware.now(); }),
+            [this](const std::string& reason) { lose_gpu(reason); }, [&hardware] { return hardware.now(); }),
         dispatcher(config, info.backend, scheduler, metrics),
         service(dispatcher, info) {}
 
   Parts(const Parts&) = delete;
   Parts& operator=(const Parts&) = delete;
-  ~Parts() { metrics.stop_serving(); }
+  ~Parts() = default;
 
-  void fail(const std::string& reason) {
-    log(LogLevel::kError, concat("the GPU is lost: ", reason));
+  void lose_gpu(const std::string& reason) {
     metrics.set_gpu_up(false);
+    fail(concat("the GPU is lost: ", reason));
+  }
+
+  void fail(const std::string& message) {
+    log(LogLevel::kError, message);
     set_unhealthy(true);
     if (on_fault) on_fault();
   }
 
+  /// Keeps gRPC's share of memory in step with the cap, until it is told to stop.
+  void follow_memory_cap(const std::stop_token& stop) {
+    std::condition_variable_any never;
+    std::unique_lock lock(listeners_mutex);
+    while (!never.wait_for(lock, stop, kMemoryReviewInterval, [&] { return stop.stop_requested(); })) {
+      const Outcome<std::optional<MemoryBudget>> budget = attempt(review_memory);
+      if (budget.ok() && !listeners.empty())
+        listeners.front().limit_incoming_bytes(allowed_incoming_bytes(config, budget.value()));
+    }
+  }
+
   void set_unhealthy(bool is_fault) {
-    const std::lock_guard lock(health_mutex);
+    const std::lock_guard lock(listeners_mutex);
     faulted |= is_fault;
     for (Listener& listener : listeners) listener.set_health(false, !faulted);
   }
@@ -108,10 +173,12 @@ struct Server::Parts {
   Dispatcher dispatcher;
   Service service;
 
-  std::mutex health_mutex;  ///< Guards the next two.
+  std::mutex listeners_mutex;  ///< Guards the next two.
   bool faulted = false;
-  std::list<Listener> listeners;
+  std::list<Listener> listeners;  ///< The first has the service.
 
+  std::optional<MetricsPage> metrics_page;
+  std::jthread memory_follower;
   std::string address, metrics_address = "off", health_address;
 };
 
@@ -121,18 +188,41 @@ Server::Server(Config config, Hardware& hardware, std::function<void()> on_fault
   const bool lacks_gpu = p.config.backend == BackendChoice::kAuto && !p.info.device;
   log(lacks_gpu ? LogLevel::kWarning : LogLevel::kInfo, concat("Winnow ", p.info.version, ": ", p.info.backend_note));
 
-  const std::lock_guard lock(p.health_mutex);
-  const Listener& main = p.listeners.emplace_back(p.config, p.config.listen, credentials_for(p.config), &p.service);
+  const ConnectionLimits connections = connection_limits(p.config);
+  const auto on_refusal = [&p, next_line = TimePoint()]() mutable {
+    p.metrics.count_refused_connection();
+    if (std::chrono::steady_clock::now() < next_line) return;
+    next_line = std::chrono::steady_clock::now() + std::chrono::seconds(10);
+    log(LogLevel::kWarning, "refusing connections: as many are open as --max-connections and the limit on files allow");
+  };
+  const auto on_death = [&p](const std::string& why) { p.fail(concat("a listening socket is dead: ", why)); };
+
+  const std::lock_guard lock(p.listeners_mutex);
+  const Listener& main = p.listeners.emplace_back(
+      p.config, ListenerOptions{p.config.listen, "--listen", credentials_for(p.config), &p.service, connections.main,
+                                max_incoming_bytes(p.config), on_refusal, on_death});
   p.address = main.addresses().at(0);
   if (!p.config.health_listen.empty()) {
-    const std::vector<std::string> addresses{p.config.health_listen};
-    p.health_address =
-        p.listeners.emplace_back(p.config, addresses, grpc::InsecureServerCredentials(), nullptr).addresses()[0];
+    const ListenerOptions health{{p.config.health_listen},
+                                 "--health-listen",
+                                 grpc::InsecureServerCredentials(),
+                                 nullptr,
+                                 connections.health,
+                                 kHealthIncomingBytes,
+                                 on_refusal,
+                                 on_death};
+    p.health_address = p.listeners.emplace_back(p.config, health).addresses()[0];
   }
   if (p.config.metrics_listen != "off" && !p.config.metrics_listen.empty()) {
-    const int port = p.metrics.serve(p.config.metrics_listen, [&p] { return p.scheduler.queued_bytes(); });
-    p.metrics_address = with_port(p.config.metrics_listen, port);
+    p.metrics_page.emplace(p.config.metrics_listen, [&p] { return p.metrics.scrape(p.scheduler.queued_bytes()); });
+    p.metrics_address = p.metrics_page->address();
   }
+
+  // Only now, so that all the threads above count as held, and not as room for calls.
+  p.memory_follower = std::jthread([&p](const std::stop_token& stop) { p.follow_memory_cap(stop); });
+  const std::optional<MemoryBudget> budget = review_memory();
+  if (budget) warn_if_flags_exceed(*budget, p.config);
+  p.listeners.front().limit_incoming_bytes(allowed_incoming_bytes(p.config, budget));
 
   std::string others;
   for (size_t i = 1; i < main.addresses().size(); ++i) others += " and " + main.addresses()[i];
@@ -156,7 +246,7 @@ void Server::stop() {
   parts_->service.await_replies(kReplyPatience);
   std::list<Listener> listeners;
   {
-    const std::lock_guard lock(parts_->health_mutex);
+    const std::lock_guard lock(parts_->listeners_mutex);
     listeners.swap(parts_->listeners);
   }
   for (Listener& listener : listeners) listener.shut_down();

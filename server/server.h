@@ -12,8 +12,8 @@ namespace winnow::server {
 /// The parts of a running server, put together.
 class Server {
  public:
-  /// Warms up, then listens. Throws if it cannot. If the GPU later fails or hangs, health fails, every pending call is
-  /// answered, and `on_fault` is called, on any thread; the process should then `stop` and exit.
+  /// Warms up, then listens. Throws if it cannot. If the GPU later fails or hangs, or a listening socket dies, health
+  /// fails and `on_fault` is called, on any thread; the process should then `stop` and exit.
   Server(Config config, Hardware& hardware, std::function<void()> on_fault = {});
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;

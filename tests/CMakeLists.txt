@@ -31,11 +31,13 @@ winnow_test(kernels-test
   SOURCES
     kernels/detect_test.cc
     kernels/device_memory.cc
+    kernels/device_test.cc
     kernels/nms_cases_test.cc
     kernels/nms_large_test.cc
     kernels/nms_methods_test.cc
     kernels/nms_properties_test.cc
     kernels/reduce_test.cc
+    kernels/same_bits_test.cc
     kernels/targets.cc
   LIBRARIES hwy::hwy nlohmann_json::nlohmann_json $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
 
@@ -53,6 +55,7 @@ winnow_test(service-test
     client/files_test.cc
     server/answers_test.cc
     server/call_ends_test.cc
+    server/resources_test.cc
     server/running.cc
     server/scheduler_test.cc
   LIBRARIES winnow_server winnow::client winnow_files)

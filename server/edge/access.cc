@@ -1,10 +1,7 @@
 #include "edge/access.h"
 
-#include <fcntl.h>
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include <array>
 
@@ -52,20 +49,6 @@ std::optional<Error> TokenCheck::refusal(const grpc::ServerContextBase& context)
       value.size() > kScheme.size() && strncasecmp(value.data(), kScheme.data(), kScheme.size()) == 0;
   if (is_bearer && equal_in_constant_time(value.substr(kScheme.size()), token_)) return std::nullopt;
   return Error(Code::kUnauthenticated, "the bearer token is wrong");
-}
-
-SocketLock::SocketLock(const std::string& address) {
-  if (!address.starts_with("unix:")) return;
-  const std::string path = address.substr(address.starts_with("unix://") ? 7 : 5) + ".lock";
-  file_ = open(path.c_str(), O_CREAT | O_RDWR | O_CLOEXEC | O_NOFOLLOW, 0600);
-  if (file_ < 0) throw Error(Code::kUnavailable, concat("cannot listen on ", address, ": ", std::strerror(errno)));
-  if (flock(file_, LOCK_EX | LOCK_NB) == 0) return;
-  close(file_);
-  throw Error(Code::kUnavailable, concat("cannot listen on ", address, ": it is in use"));
-}
-
-SocketLock::~SocketLock() {
-  if (file_ >= 0) close(file_);
 }
 
 }  // namespace winnow::server

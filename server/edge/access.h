@@ -27,17 +27,4 @@ class TokenCheck {
   std::string token_;
 };
 
-/// Held while a unix socket is served: gRPC would let a second server take over the path of a live one.
-class SocketLock {
- public:
-  /// Does nothing for another kind of address. Throws if the socket is in use.
-  explicit SocketLock(const std::string& address);
-  SocketLock(const SocketLock&) = delete;
-  SocketLock& operator=(const SocketLock&) = delete;
-  ~SocketLock();
-
- private:
-  int file_ = -1;
-};
-
 }  // namespace winnow::server

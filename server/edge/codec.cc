@@ -1,10 +1,13 @@
 #include "edge/codec.h"
 
 #include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/gzip_stream.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include <atomic>
 #include <memory>
+
+#include "memory.h"
 
 namespace winnow::server {
 namespace {
@@ -48,36 +51,89 @@ bool count_parts(CodedInputStream& in, const google::protobuf::Descriptor& type,
   return true;
 }
 
-}  // namespace
+bool is_compressed(const grpc::ByteBuffer& bytes) {
+  // gRPC promises that a ByteBuffer is one pointer to its C counterpart, which alone tells this.
+  static_assert(sizeof(grpc::ByteBuffer) == sizeof(grpc_byte_buffer*));
+  return bytes.Valid() &&
+         (*reinterpret_cast<grpc_byte_buffer* const*>(&bytes))->data.raw.compression != GRPC_COMPRESS_NONE;
+}
 
-std::optional<Error> parse_message(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& message) {
+/// Replaces gzip or deflate by what it holds, but stops a little past `most_bytes`. Returns false if it is broken.
+bool inflate_within(grpc::ByteBuffer& bytes, size_t most_bytes, Reservation& room) {
+  std::vector<grpc::Slice> pieces;
+  bool is_sound = false;
+  {
+    grpc::ProtoBufferReader reader(&bytes);
+    google::protobuf::io::GzipInputStream inflating(&reader);
+    const void* piece = nullptr;
+    int length = 0;
+    size_t total = 0;
+    while (total <= most_bytes && inflating.Next(&piece, &length)) {
+      room.resize(total += length);
+      pieces.emplace_back(piece, length);
+    }
+    is_sound = total > most_bytes || inflating.ZlibErrorCode() == Z_STREAM_END;
+  }
+  grpc::ByteBuffer(pieces.data(), pieces.size()).Swap(&bytes);
+  return is_sound;
+}
+
+void parse_or_throw(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& message) {
   const auto garbled = [&] { return invalid_argument("the message is not a ", message.GetDescriptor()->full_name()); };
-  if (!bytes.Valid()) return garbled();
+  if (!bytes.Valid()) throw garbled();
+  const auto most_bytes = static_cast<size_t>(limits.max_message_bytes);
+  const bool inflates = is_compressed(bytes);
+  Reservation room;
+  if (inflates && !inflate_within(bytes, most_bytes, room))
+    throw invalid_argument("the message cannot be decompressed");
   const size_t length = bytes.Length();
-  if (length > static_cast<size_t>(limits.max_message_bytes)) {
-    return Error(Code::kResourceExhausted,
-                 concat(length, " bytes in the request are more than --max-message-bytes ", limits.max_message_bytes));
+  if (length > most_bytes) {
+    throw Error(Code::kResourceExhausted,
+                concat(inflates ? "the decompressed" : concat(length),
+                       " bytes in the request are more than --max-message-bytes ", most_bytes));
   }
   if (length > kSmallMessageBytes) {
     int64_t budget = 32 * limits.max_frames_per_call + 400'000;  // The rest is room for 100,000 classes' thresholds.
     grpc::ProtoBufferReader reader(&bytes);
     CodedInputStream in(&reader);
-    if (!count_parts(in, *message.GetDescriptor(), budget)) return garbled();
+    if (!count_parts(in, *message.GetDescriptor(), budget)) throw garbled();
     if (budget < 0) {
-      return Error(Code::kResourceExhausted,
-                   concat("the request has too many frames, classes or axes for --max-frames-per-call ",
-                          limits.max_frames_per_call));
+      throw Error(Code::kResourceExhausted,
+                  concat("the request has too many frames, classes or axes for --max-frames-per-call ",
+                         limits.max_frames_per_call));
     }
   }
-  bool parsed = false;
-  try {
-    grpc::ProtoBufferReader reader(&bytes);
-    parsed = message.ParseFromZeroCopyStream(&reader);
-  } catch (const std::bad_alloc&) {
-    return Error(Code::kResourceExhausted, "the server is out of memory");
-  }
+  room.resize(length * (inflates ? 3 : 2));  // Protobuf grows a long field by doubling it.
+  if (grpc::ProtoBufferReader reader(&bytes); !message.ParseFromZeroCopyStream(&reader)) throw garbled();
   bytes.Clear();
-  return parsed ? std::nullopt : std::optional(garbled());
+}
+
+/// A reply that gRPC holds until it is sent.
+struct Unsent {
+  explicit Unsent(const google::protobuf::Message& message)
+      : room(message.ByteSizeLong()), text(message.SerializeAsString()) {
+    if (text.size() > kSmallMessageBytes) unsent_bytes += text.size();
+  }
+  ~Unsent() {
+    if (text.size() > kSmallMessageBytes) unsent_bytes -= text.size();
+  }
+
+  Reservation room;
+  std::string text;
+};
+
+}  // namespace
+
+std::optional<Error> parse_message(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& message) {
+  const Outcome<bool> parsed = attempt([&] { return parse_or_throw(bytes, limits, message), true; });
+  return parsed.ok() ? std::nullopt : std::optional(parsed.error());
+}
+
+void inflate_short_message(grpc::ByteBuffer& bytes) {
+  if (!is_compressed(bytes)) return;
+  Reservation room;
+  const Outcome<bool> is_sound = attempt([&] { return inflate_within(bytes, kSmallMessageBytes, room); });
+  if (!is_sound.ok() || !is_sound.value() || bytes.Length() > kSmallMessageBytes) bytes.Clear();
 }
 
 uint64_t peek_id(grpc::ByteBuffer& bytes) {
@@ -89,14 +145,9 @@ uint64_t peek_id(grpc::ByteBuffer& bytes) {
 }
 
 grpc::ByteBuffer serialize(const google::protobuf::Message& message) {
-  auto text = std::make_unique<std::string>(message.SerializeAsString());
-  if (text->size() > kSmallMessageBytes) unsent_bytes += text->size();
-  const auto on_sent = [](void* owner) {
-    const std::unique_ptr<std::string> sent(static_cast<std::string*>(owner));
-    if (sent->size() > kSmallMessageBytes) unsent_bytes -= sent->size();
-  };
-  std::string& owned = *text.release();
-  const grpc::Slice slice(owned.data(), owned.size(), on_sent, &owned);
+  auto* unsent = new Unsent(message);
+  const auto on_sent = [](void* owner) { delete static_cast<Unsent*>(owner); };
+  const grpc::Slice slice(unsent->text.data(), unsent->text.size(), on_sent, unsent);
   return {&slice, 1};
 }
 

@@ -12,12 +12,16 @@
 
 namespace winnow::server {
 
-/// Parses `bytes`, which it empties. Returns why not, if they are past a limit or are no such message.
+/// Inflates and parses `bytes`, which it empties. Returns why not, if they are past a limit or are no such message.
 std::optional<Error> parse_message(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& message);
+
+/// For a message that gRPC itself will parse. One that is long or broken is left as no valid message.
+void inflate_short_message(grpc::ByteBuffer& bytes);
 
 /// The id of a StreamRequest, without parsing the rest. 0 unless it comes first, where protobuf writes it.
 uint64_t peek_id(grpc::ByteBuffer& bytes);
 
+/// Throws if there is no memory for it.
 grpc::ByteBuffer serialize(const google::protobuf::Message& message);
 
 /// Of the large messages from `serialize` that gRPC has yet to send, in this process.

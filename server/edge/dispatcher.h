@@ -2,8 +2,6 @@
 
 #include <grpcpp/grpcpp.h>
 
-#include <new>
-
 #include "edge/codec.h"
 #include "operations/call.h"
 #include "scheduler/scheduler.h"
@@ -29,12 +27,16 @@ class Dispatcher {
 
   Arrival arrival(const grpc::ServerContextBase& context, std::shared_ptr<const std::atomic<bool>> cancelled) const;
 
-  /// Calls `reply` exactly once with an `Outcome<C::Response>`, perhaps before this returns.
-  template <class C, class Reply>
-  void dispatch(typename C::Request&& request, const Arrival& arrival, Reply reply) {
+  /// Calls `reply` exactly once with an `Outcome<grpc::ByteBuffer>`, perhaps before this returns. Its bytes are what
+  /// `encode` makes of the response, and that may throw.
+  template <class C, class Encode, class Reply>
+  void dispatch(typename C::Request&& request, const Arrival& arrival, Encode encode, Reply reply) {
     constexpr auto kMethod = static_cast<Method>(C::kOperation);
-    const Outcome<std::shared_ptr<C>> checked =
-        attempt([&] { return std::make_shared<C>(std::move(request), config_, metrics_); });
+    const Outcome<std::shared_ptr<C>> checked = attempt([&] {
+      auto call = std::make_shared<C>(std::move(request), config_, metrics_);
+      call->reserve_for_queue();
+      return call;
+    });
     if (!checked.ok()) return reply(count(kMethod, arrival.at, checked.error()));
 
     const std::shared_ptr<C>& call = checked.value();
@@ -44,9 +46,10 @@ class Dispatcher {
                          {Code::kUnavailable, "the server is busy: unread replies fill --max-queued-bytes"}));
     }
     route(call->terms, C::kOperation, arrival);
-    call->done = [this, &call = *call, at = arrival.at, reply = std::move(reply)](const Outcome<Execution>& ran) {
+    call->done = [this, &call = *call, at = arrival.at, encode,
+                  reply = std::move(reply)](const Outcome<Execution>& ran) {
       if (!ran.ok()) return reply(count(kMethod, at, ran.error()));
-      Outcome<typename C::Response> response = attempt([&] { return response_of(call, ran.value()); });
+      Outcome<grpc::ByteBuffer> response = attempt([&] { return encode(response_of(call, ran.value())); });
       response.ok() ? count_success(kMethod, at) : void(count(kMethod, at, response.error()));
       reply(std::move(response));
     };
@@ -58,24 +61,15 @@ class Dispatcher {
   void count_success(Method method, TimePoint arrived_at);
 
  private:
-  template <class Make>
-  static auto attempt(Make make) -> Outcome<decltype(make())> {
-    try {
-      return make();
-    } catch (const Error& error) {
-      return error;
-    } catch (const std::bad_alloc&) {
-      return Error(Code::kResourceExhausted, "the server is out of memory");
-    }
-  }
-
   template <class C>
   typename C::Response response_of(C& call, const Execution& execution) {
     metrics_.observe_queue(C::kOperation, execution);
     typename C::Response response;
     call.write(response);
     wire::to_wire(execution, *response.mutable_execution());
-    check_limit(response.ByteSizeLong(), config_.limits.max_message_bytes, "bytes in the reply", "--max-message-bytes");
+    const size_t bytes = response.ByteSizeLong();
+    check_limit(bytes, config_.limits.max_message_bytes, "bytes in the reply", "--max-message-bytes");
+    call.reserve_for_reply(bytes);
     return response;
   }
 

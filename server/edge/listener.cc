@@ -3,34 +3,44 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 
-#include <charconv>
 #include <climits>
+
+#include "edge/codec.h"
 
 namespace winnow::server {
 namespace {
 
-bool is_unix(const std::string& address) {
-  return address.starts_with("unix:") || address.starts_with("unix-abstract:");
-}
+using grpc::experimental::Interceptor;
 
-/// gRPC would take a missing port for 443, and wrap one that is too large.
-void check_port(const std::string& address) {
-  if (is_unix(address)) return;
-  const char* end = address.data() + address.size();
-  uint16_t port = 0;
-  const auto [stop, problem] = std::from_chars(address.data() + (address.rfind(':') + 1), end, port);
-  if (address.find(':') == std::string::npos || problem != std::errc() || stop != end) {
-    throw invalid_argument("cannot listen on '", address, "': expected HOST:PORT or unix:PATH");
+/// gRPC's own health service would otherwise be given a compressed request as it came.
+class HealthInflater final : public grpc::experimental::ServerInterceptorFactoryInterface {
+  struct Inflater final : Interceptor {
+    void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
+      if (batch->QueryInterceptionHookPoint(grpc::experimental::InterceptionHookPoints::POST_RECV_MESSAGE)) {
+        if (auto* request = static_cast<grpc::ByteBuffer*>(batch->GetRecvMessage())) inflate_short_message(*request);
+      }
+      batch->Proceed();
+    }
+  };
+
+  Interceptor* CreateServerInterceptor(grpc::experimental::ServerRpcInfo* call) override {
+    const std::string_view method = call->method() != nullptr ? call->method() : "";
+    return method == "/grpc.health.v1.Health/Check" || method == "/grpc.health.v1.Health/Watch" ? new Inflater
+                                                                                                : nullptr;
   }
-}
+};
 
 void configure(grpc::ServerBuilder& builder, const Config& config) {
-  // On by default, and then a second server shares a port without a word.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  // gRPC's own refusal names no flag and ends a stream, so a message somewhat past the limit is let in to get ours.
-  builder.SetMaxReceiveMessageSize(
-      static_cast<int>(std::min<int64_t>(INT_MAX, config.limits.max_message_bytes * 5 / 4 + (16 << 20))));
+  builder.SetMaxReceiveMessageSize(longest_received_message(config));
+  // gRPC would inflate a message whole before anything could refuse it. The codec does it within the limits.
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
+  std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> interceptors;
+  interceptors.push_back(std::make_unique<HealthInflater>());
+  builder.experimental().SetInterceptorCreators(std::move(interceptors));
+
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, config.max_calls_per_connection);
+  // A connection that never speaks gives its place up.
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000);
@@ -43,37 +53,41 @@ void configure(grpc::ServerBuilder& builder, const Config& config) {
 
 }  // namespace
 
-std::string with_port(const std::string& address, int port) {
-  return is_unix(address) ? address : concat(address.substr(0, address.rfind(':') + 1), port);
+int longest_received_message(const Config& config) {
+  return static_cast<int>(std::min<int64_t>(INT_MAX, config.limits.max_message_bytes * 5 / 4 + (16 << 20)));
 }
 
-Listener::Listener(const Config& config, const std::vector<std::string>& addresses,
-                   const std::shared_ptr<grpc::ServerCredentials>& credentials, grpc::Service* service) {
+Listener::Listener(const Config& config, const ListenerOptions& options) {
+  std::vector<int> sockets;
+  for (const std::string& address : options.addresses) {
+    BoundAddress& bound = bound_.emplace_back(address, options.flag);
+    addresses_.push_back(bound.address());
+    for (const Descriptor& each : bound.sockets()) sockets.push_back(each.get());
+  }
+
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   configure(builder, config);
-  if (service != nullptr) {
-    builder.RegisterService(service);
+  builder.SetResourceQuota(quota_.Resize(options.max_incoming_bytes));
+  if (options.service != nullptr) {
+    builder.RegisterService(options.service);
   } else {
     builder.RegisterCallbackGenericService(&no_service_);
   }
-  std::vector<int> ports(addresses.size());
-  std::string all;
-  for (size_t i = 0; i < addresses.size(); ++i) {
-    check_port(addresses[i]);
-    locks_.emplace_back(addresses[i]);
-    builder.AddListeningPort(addresses[i], credentials, &ports[i]);
-    all += (i == 0 ? "" : " or ") + addresses[i];
-  }
+  intake_ = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, options.credentials);
   server_ = builder.BuildAndStart();
-  if (!server_) {
-    throw Error(Code::kUnavailable,
-                concat("cannot listen on ", all, ": it is in use or not an address of this machine",
-                       config.tls_cert.empty() ? "" : ", or --tls-key is not the key of --tls-cert"));
-  }
-  for (size_t i = 0; i < addresses.size(); ++i) addresses_.push_back(with_port(addresses[i], ports[i]));
+  if (!server_) throw invalid_argument("cannot start gRPC: is --tls-key the key of --tls-cert?");
   set_health(true, true);
+
+  const auto take = [this](int listener, int connection) {
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
+    parameters.listener_fd = listener;
+    parameters.fd = connection;
+    intake_->HandleNewConnection(&parameters);
+  };
+  acceptor_.emplace(sockets, options.max_connections, Acceptor::Handlers{take, options.on_refusal, options.on_death});
 }
 
 void Listener::set_health(bool ready, bool alive) {
@@ -83,6 +97,10 @@ void Listener::set_health(bool ready, bool alive) {
   health.SetServingStatus("liveness", alive);
 }
 
-void Listener::shut_down() { server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200)); }
+void Listener::shut_down() {
+  acceptor_.reset();
+  bound_.clear();
+  server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
+}
 
 }  // namespace winnow::server

@@ -2,40 +2,59 @@
 
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/resource_quota.h>
 
 #include <list>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "config.h"
-#include "edge/access.h"
+#include "edge/acceptor.h"
 
 namespace winnow::server {
+
+/// The longest message that gRPC passes on. Its own refusal names no flag and ends a stream, so a message somewhat past
+/// --max-message-bytes is let in to get ours.
+int longest_received_message(const Config& config);
+
+struct ListenerOptions {
+  std::vector<std::string> addresses;
+  const char* flag;  ///< That gave the addresses.
+  std::shared_ptr<grpc::ServerCredentials> credentials;
+  grpc::Service* service;  ///< Without one, it answers health alone.
+  size_t max_connections;
+  size_t max_incoming_bytes;
+  std::function<void()> on_refusal;                  ///< Of a connection past the limit.
+  std::function<void(const std::string&)> on_death;  ///< It can accept no more connections.
+};
 
 /// A gRPC server, with health and reflection. The health names "" and "winnow.v1.Winnow" say whether to send calls;
 /// "liveness" says whether the process is sound, and holds through a shutdown.
 class Listener {
  public:
-  /// Without a service it answers health alone. Throws if an address cannot be had.
-  Listener(const Config& config, const std::vector<std::string>& addresses,
-           const std::shared_ptr<grpc::ServerCredentials>& credentials, grpc::Service* service);
+  /// Throws if an address cannot be had.
+  Listener(const Config& config, const ListenerOptions& options);
 
   /// With real ports.
   const std::vector<std::string>& addresses() const { return addresses_; }
 
   void set_health(bool ready, bool alive);
 
+  /// Past this many bytes of messages on their way in, gRPC resets open calls, whichever they are, until it is within.
+  void limit_incoming_bytes(size_t bytes) { quota_.Resize(bytes); }
+
   /// Cancels whatever is still open, such as health watches.
   void shut_down();
 
  private:
-  std::list<SocketLock> locks_;
+  std::list<BoundAddress> bound_;
   std::vector<std::string> addresses_;
+  grpc::ResourceQuota quota_;
   grpc::CallbackGenericService no_service_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> intake_;
   std::unique_ptr<grpc::Server> server_;
+  std::optional<Acceptor> acceptor_;
 };
-
-/// `address` with `port` in place of its own, if it has one.
-std::string with_port(const std::string& address, int port);
 
 }  // namespace winnow::server

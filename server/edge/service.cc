@@ -29,7 +29,21 @@ class Service::UnaryReactor final : public grpc::ServerUnaryReactor {
 };
 
 Service::Service(Dispatcher& dispatcher, const ServerInfo& info)
-    : dispatcher_(dispatcher), info_(info), token_(dispatcher.config().token_file) {}
+    : dispatcher_(dispatcher), token_(dispatcher.config().token_file) {
+  v1::GetServerInfoResponse response;
+  wire::to_wire(info, response);
+  const grpc::Slice bytes(response.SerializeAsString());
+  info_ = {&bytes, 1};
+}
+
+std::optional<Error> Service::receive(Context& context, const grpc::ByteBuffer& request,
+                                      google::protobuf::Message& message) const {
+  // The buffer is this call's own. Emptying it means that a queued call holds its bytes once, not twice.
+  grpc::ByteBuffer bytes;
+  bytes.Swap(&const_cast<grpc::ByteBuffer&>(request));
+  if (std::optional<Error> refusal = token_.refusal(context)) return refusal;
+  return parse_message(bytes, dispatcher_.config().limits, message);
+}
 
 template <class C>
 grpc::ServerUnaryReactor* Service::unary(Context& context, const grpc::ByteBuffer& request,
@@ -37,16 +51,13 @@ grpc::ServerUnaryReactor* Service::unary(Context& context, const grpc::ByteBuffe
   auto* reactor = new UnaryReactor(*this);
   const Arrival arrival = dispatcher_.arrival(context, reactor->cancelled);
   typename C::Request message;
-  std::optional<Error> refusal = token_.refusal(context);
-  // The buffer is this call's own. Emptying it means that a queued call holds its bytes once, not twice.
-  if (!refusal) refusal = parse_message(const_cast<grpc::ByteBuffer&>(request), dispatcher_.config().limits, message);
-  if (refusal) {
+  if (const std::optional<Error> refusal = receive(context, request, message)) {
     reactor->Finish(to_status(dispatcher_.count(static_cast<Method>(C::kOperation), arrival.at, *refusal)));
     return reactor;
   }
-  dispatcher_.dispatch<C>(std::move(message), arrival,
-                          [reactor, &response](const Outcome<typename C::Response>& outcome) {
-                            if (outcome.ok()) response = serialize(outcome.value());
+  dispatcher_.dispatch<C>(std::move(message), arrival, &serialize,
+                          [reactor, &response](Outcome<grpc::ByteBuffer> outcome) {
+                            if (outcome.ok()) response.Swap(&outcome.value());
                             reactor->Finish(outcome.ok() ? grpc::Status::OK : to_status(outcome.error()));
                           });
   return reactor;
@@ -66,15 +77,16 @@ grpc::ServerUnaryReactor* Service::Detect(Context* context, const grpc::ByteBuff
   return unary<DetectCall>(*context, *request, *response);
 }
 
-grpc::ServerUnaryReactor* Service::GetServerInfo(Context* context, const v1::GetServerInfoRequest* /*request*/,
-                                                 v1::GetServerInfoResponse* response) {
+grpc::ServerUnaryReactor* Service::GetServerInfo(Context* context, const grpc::ByteBuffer* request,
+                                                 grpc::ByteBuffer* response) {
   auto* reactor = new UnaryReactor(*this);
   const TimePoint arrived_at = dispatcher_.arrival(*context, nullptr).at;
-  if (const std::optional<Error> refusal = token_.refusal(*context)) {
+  v1::GetServerInfoRequest message;
+  if (const std::optional<Error> refusal = receive(*context, *request, message)) {
     reactor->Finish(to_status(dispatcher_.count(Method::kGetServerInfo, arrived_at, *refusal)));
     return reactor;
   }
-  wire::to_wire(info_, *response);
+  *response = info_;
   dispatcher_.count_success(Method::kGetServerInfo, arrived_at);
   reactor->Finish(grpc::Status::OK);
   return reactor;

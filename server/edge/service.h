@@ -12,9 +12,9 @@ namespace winnow::server {
 
 /// Messages arrive as bytes, so that a caller is checked before its message is parsed, and so that a message that
 /// cannot be parsed gets a status that says so.
-using RawService = v1::Winnow::WithRawCallbackMethod_Nms<
-    v1::Winnow::WithRawCallbackMethod_Reduce<v1::Winnow::WithRawCallbackMethod_Detect<
-        v1::Winnow::WithRawCallbackMethod_Stream<v1::Winnow::WithCallbackMethod_GetServerInfo<v1::Winnow::Service>>>>>;
+using RawService = v1::Winnow::WithRawCallbackMethod_Nms<v1::Winnow::WithRawCallbackMethod_Reduce<
+    v1::Winnow::WithRawCallbackMethod_Detect<v1::Winnow::WithRawCallbackMethod_Stream<
+        v1::Winnow::WithRawCallbackMethod_GetServerInfo<v1::Winnow::Service>>>>>;
 
 class Service final : public RawService {
  public:
@@ -36,14 +36,17 @@ class Service final : public RawService {
   grpc::ServerUnaryReactor* Detect(Context* context, const grpc::ByteBuffer* request,
                                    grpc::ByteBuffer* response) override;
   grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* Stream(Context* context) override;
-  grpc::ServerUnaryReactor* GetServerInfo(Context* context, const v1::GetServerInfoRequest* request,
-                                          v1::GetServerInfoResponse* response) override;
+  grpc::ServerUnaryReactor* GetServerInfo(Context* context, const grpc::ByteBuffer* request,
+                                          grpc::ByteBuffer* response) override;
 
+  /// Checks the caller and parses its message. Returns why not.
+  std::optional<Error> receive(Context& context, const grpc::ByteBuffer& request,
+                               google::protobuf::Message& message) const;
   template <class C>
   grpc::ServerUnaryReactor* unary(Context& context, const grpc::ByteBuffer& request, grpc::ByteBuffer& response);
 
   Dispatcher& dispatcher_;
-  const ServerInfo& info_;
+  grpc::ByteBuffer info_;  ///< The reply of GetServerInfo.
   const TokenCheck token_;
 
   std::mutex mutex_;  ///< Guards everything below.

@@ -95,13 +95,15 @@ void StreamReactor::dispatch(grpc::ByteBuffer& bytes) {
 template <class C>
 void StreamReactor::dispatch_as(typename C::Request& request, const Arrival& arrival, uint64_t id,
                                 typename C::Response* (v1::StreamResponse::*field)()) {
-  dispatcher_.dispatch<C>(std::move(request), arrival,
-                          [self = shared_from_this(), id, field](Outcome<typename C::Response> outcome) {
-                            if (!outcome.ok()) return self->reply(id, outcome.error());
-                            v1::StreamResponse response;
-                            response.set_id(id);
-                            *(response.*field)() = std::move(outcome.value());
-                            self->reply(response);
+  const auto encode = [id, field](typename C::Response&& inner) {
+    v1::StreamResponse response;
+    response.set_id(id);
+    *(response.*field)() = std::move(inner);
+    return serialize(response);
+  };
+  dispatcher_.dispatch<C>(std::move(request), arrival, encode,
+                          [self = shared_from_this(), id](Outcome<grpc::ByteBuffer> outcome) {
+                            outcome.ok() ? self->reply(outcome.value()) : self->reply(id, outcome.error());
                           });
 }
 
@@ -110,11 +112,12 @@ void StreamReactor::reply(uint64_t id, const Error& error) {
   response.set_id(id);
   response.mutable_error()->set_code(static_cast<int>(error.code()));
   response.mutable_error()->set_message(error.what());
-  reply(response);
+  const grpc::Slice text(response.SerializeAsString());  // Not `serialize`, which refuses while memory is short.
+  grpc::ByteBuffer bytes(&text, 1);
+  reply(bytes);
 }
 
-void StreamReactor::reply(const v1::StreamResponse& response) {
-  grpc::ByteBuffer bytes = serialize(response);
+void StreamReactor::reply(grpc::ByteBuffer& bytes) {
   const std::lock_guard lock(mutex_);
   --running_;
   if (!*cancelled_) {

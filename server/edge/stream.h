@@ -32,7 +32,7 @@ class StreamReactor final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   void dispatch_as(typename C::Request& request, const Arrival& arrival, uint64_t id,
                    typename C::Response* (v1::StreamResponse::*field)());
   void reply(uint64_t id, const Error& error);
-  void reply(const v1::StreamResponse& response);
+  void reply(grpc::ByteBuffer& bytes);
   void advance();
 
   Dispatcher& dispatcher_;

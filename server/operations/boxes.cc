@@ -10,6 +10,7 @@ constexpr size_t kTinyCallBoxes = 2500;
 // From here a frame that defeats pruning takes a millisecond on the GPU.
 constexpr size_t kLargeFrameBoxes = 32768;
 constexpr size_t kLargeCallBoxes = 250'000;
+constexpr size_t kLongCallBoxes = 500'000;
 
 }  // namespace
 
@@ -39,8 +40,10 @@ void Effort::add_frames(size_t frames, size_t boxes_each, const NmsOptions& opti
   most_boxes_ = std::max(most_boxes_, boxes_each);
 }
 
-Size Effort::size(size_t bytes) const {
-  if (most_boxes_ >= kLargeFrameBoxes || worst_ > kLargeCallBoxes || bytes > kLargeCallBytes) return Size::kLarge;
+bool Effort::is_long() const { return usual_ > kLongCallBoxes; }
+
+Size Effort::worst_size() const {
+  if (most_boxes_ >= kLargeFrameBoxes || worst_ > kLargeCallBoxes) return Size::kLarge;
   return worst_ <= kTinyCallBoxes ? Size::kTiny : Size::kSmall;
 }
 

@@ -10,6 +10,11 @@ namespace winnow::server {
 /// What a frame's messages and result cost besides their arrays.
 inline constexpr size_t kFrameOverheadBytes = 512;
 
+/// The most that the kernels' scratch takes for a box of a call's largest frame.
+inline constexpr size_t kScratchBytesPerBox = 288;
+/// The most that a box takes in a result and its message together.
+inline constexpr size_t kResultBytesPerBox = 80;
+
 /// Throws if one frame has too many. `unit` is what to call them.
 void check_boxes_limit(size_t boxes, const NmsOptions& options, const Limits& limits, const char* unit);
 
@@ -21,8 +26,13 @@ class Effort {
   /// On the usual input, for choosing a backend.
   size_t usual() const { return usual_; }
 
-  /// On the worst, so that no call holds up those that are smaller.
-  Size size(size_t bytes) const;
+  /// On the worst input, so that no call holds up those that are smaller. At most Size::kLarge.
+  Size worst_size() const;
+
+  /// Whether even the usual input takes the CPU longer than a time slice.
+  bool is_long() const;
+
+  size_t most_boxes() const { return most_boxes_; }
 
  private:
   size_t usual_ = 0;

@@ -36,7 +36,7 @@ DetectCall::DetectCall(Request&& request, const Config& config, Metrics& metrics
   const size_t extras_bytes = shape_.images * most_candidates * shape_.extras * sizeof(float);
   terms.bytes = request_.ByteSizeLong() + shape_.images * kFrameOverheadBytes +
                 std::min<size_t>(extras_bytes, limits_.max_message_bytes);
-  terms.size = std::max(effort.size(terms.bytes), Size::kSmall);
+  terms.size = std::max({effort.worst_size(), size_by_bytes(terms.bytes), Size::kSmall});
   const size_t scores = shape_.images * shape_.anchors * shape_.classes;
   terms.backend = is_hard_work(options_) && scores >= static_cast<size_t>(config.detect_gpu_from_scores)
                       ? Backend::kCuda
@@ -45,10 +45,13 @@ DetectCall::DetectCall(Request&& request, const Config& config, Metrics& metrics
 
 DetectTask DetectCall::task() {
   candidates_.clear();
-  return {&input_, &options_, [this, total = size_t{0}](size_t count) mutable {
+  return {&input_, &options_, [this, total = size_t{0}, most = size_t{0}](size_t count) mutable {
             check_boxes_limit(count, options_.nms, limits_, "candidates");
             total += count * (kCandidateBytes + shape_.extras * sizeof(float));
             check_limit(total, limits_.max_message_bytes, "bytes of candidates", "--max-message-bytes");
+            most = std::max(most, count);
+            // A candidate is held as it is found, in a result, and in the response.
+            reserve_for_work(most * kScratchBytesPerBox + 4 * total);
             candidates_.push_back(count);
           }};
 }
@@ -80,7 +83,7 @@ Failures DetectCall::run_batch(std::span<Job* const> batch, CudaContext& context
 void DetectCall::write(Response& response) {
   const wire::Form form = request_.head().values_size() > 0 ? wire::Form::kValues : wire::Form::kBytes;
   for (size_t i = 0; i < results_.size(); ++i) {
-    const Detections& image = results_[i];
+    const Detections image = std::move(results_[i]);
     wire::to_wire(image, options_.return_extras, form, *response.add_results());
     metrics_.count_frame(candidates_[i], image.size(), image.dropped, image.truncated);
   }

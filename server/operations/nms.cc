@@ -14,6 +14,7 @@ NmsCall::NmsCall(Request&& request, const Config& config, Metrics& metrics)
 
   Effort effort;
   size_t tiles = 0;
+  size_t rows = 0;
   frames_.reserve(request_.frames_size());
   for (const v1::Frame& message : request_.frames()) {
     try {
@@ -25,6 +26,7 @@ NmsCall::NmsCall(Request&& request, const Config& config, Metrics& metrics)
       throw error.within(concat("frame ", frames_.size()));
     }
     effort.add_frames(1, frames_.back().rows(), options_);
+    rows += frames_.back().rows();
     wire::check_tile_count(tiles += frames_.back().tiles.size());
     if (message.boxes().values_size() > 0) form_ = wire::Form::kValues;
   }
@@ -32,7 +34,8 @@ NmsCall::NmsCall(Request&& request, const Config& config, Metrics& metrics)
 
   terms.bytes = request_.ByteSizeLong() + frames_.size() * kFrameOverheadBytes + tiles * sizeof(Tile);
   terms.backend = effort.usual() >= static_cast<size_t>(config.nms_gpu_from_boxes) ? Backend::kCuda : Backend::kCpu;
-  terms.size = effort.size(terms.bytes);
+  terms.size = effort.is_long() ? Size::kLong : std::max(effort.worst_size(), size_by_bytes(terms.bytes));
+  work_bytes_ = effort.most_boxes() * kScratchBytesPerBox + rows * kResultBytesPerBox;
 }
 
 Error NmsCall::failure(size_t frame, const Error& error) {
@@ -75,8 +78,9 @@ Failures NmsCall::run_batch(std::span<Job* const> batch, CudaContext& context, c
 
 void NmsCall::write(Response& response) {
   for (size_t i = 0; i < frames_.size(); ++i) {
-    wire::to_wire(results_[i], frames_[i], options_, form_, *response.add_results());
-    metrics_.count_frame(frames_[i].rows(), results_[i].indices.size(), results_[i].dropped, results_[i].truncated);
+    const NmsResult result = std::move(results_[i]);
+    wire::to_wire(result, frames_[i], options_, form_, *response.add_results());
+    metrics_.count_frame(frames_[i].rows(), result.indices.size(), result.dropped, result.truncated);
   }
 }
 

@@ -10,6 +10,8 @@ constexpr size_t kTinyBytesOfHardWork = size_t{64} << 10;
 // The GPU overtakes the CPU at top-k of a tenth as many elements as at softmax.
 constexpr size_t kTopKEffort = 10;
 
+constexpr size_t kScratchBytesPerK = 32;
+
 /// The CPU is through the others in less time than it takes to copy them for the GPU.
 bool is_hard_work(ReduceOp op) {
   return op == ReduceOp::kTopK || op == ReduceOp::kSoftmax || op == ReduceOp::kLogSumExp;
@@ -31,9 +33,11 @@ ReduceCall::ReduceCall(Request&& request, const Config& config, Metrics& metrics
   const size_t effort = task_.input.elements.size * (task_.options.op == ReduceOp::kTopK ? kTopKEffort : 1);
   terms.backend =
       hard && effort >= static_cast<size_t>(config.reduce_gpu_from_elements) ? Backend::kCuda : Backend::kCpu;
-  terms.size = terms.bytes > kLargeCallBytes                               ? Size::kLarge
-               : terms.bytes <= (hard ? kTinyBytesOfHardWork : kTinyBytes) ? Size::kTiny
-                                                                           : Size::kSmall;
+  const bool is_tiny = terms.bytes <= (hard ? kTinyBytesOfHardWork : kTinyBytes);
+  terms.size = std::max(size_by_bytes(terms.bytes), is_tiny ? Size::kTiny : Size::kSmall);
+  // The response copies the result, and gives each number 8 bytes if the request came as values.
+  work_bytes_ = reply_bytes * (request_.input().values_size() > 0 ? 8 : 1) +
+                kScratchBytesPerK * static_cast<size_t>(task_.options.k.value_or(0));
 }
 
 void ReduceCall::run(CpuContext& context, const StopCheck& stop) {
@@ -58,6 +62,7 @@ Failures ReduceCall::run_batch(std::span<Job* const> batch, CudaContext& context
 
 void ReduceCall::write(Response& response) {
   wire::to_wire(result_, request_.input().values_size() > 0 ? wire::Form::kValues : wire::Form::kBytes, response);
+  result_ = {};
   metrics_.count_elements(task_.input.elements.size);
 }
 

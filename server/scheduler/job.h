@@ -23,6 +23,7 @@ enum class Size {
   kTiny,   ///< Takes less time than handing it to another thread would.
   kSmall,  ///< Batched with its like.
   kLarge,  ///< Runs alone, on a lane that small jobs do not wait for.
+  kLong,   ///< Known to take longer than a time slice. Runs alone, on a lane that no other size waits for.
 };
 
 /// All that the scheduler knows of a job.
@@ -67,8 +68,12 @@ class Executor {
   virtual ~Executor() = default;
 
   /// Runs jobs of one operation, leaving each one's answer in it. What it throws concerns them all: DeviceFault,
-  /// Code::kCancelled after `stop` said to, or Code::kResourceExhausted if they did not fit in memory together.
+  /// Code::kCancelled after `stop` said to, or Code::kResourceExhausted or Code::kUnavailable if they did not fit in
+  /// memory together. A job that was stopped may be run again.
   virtual Failures run(std::span<Job* const> batch, const StopCheck& stop) = 0;
+
+  /// Gives back the buffers that large jobs left. Called on the thread that ran them.
+  virtual void rest() {}
 };
 
 }  // namespace winnow::server

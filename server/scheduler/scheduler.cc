@@ -12,10 +12,20 @@ constexpr auto kPatrolInterval = std::chrono::milliseconds(5);
 /// Waking a thread takes tens of microseconds, so one idle GPU lane watches for this long before it sleeps.
 constexpr auto kSpinTime = std::chrono::microseconds(200);
 
+/// A lane without work for this long gives its large buffers back.
+constexpr auto kRestAfter = std::chrono::seconds(3);
+
+/// Kernels ask whether to stop more often than this. So a longer gap is time in which their thread did not run, and
+/// does not count against the time slice.
+constexpr auto kLongestCountedGap = std::chrono::milliseconds(10);
+
 constexpr const char* kStopping = "the server is shutting down";
 constexpr const char* kFailed = "the server's GPU failed, and it is shutting down";
 
 bool is_in_place(const Terms& terms) { return terms.backend == Backend::kCpu && terms.size == Size::kTiny; }
+
+bool batches(const LaneSpec& lane) { return lane.backend == Backend::kCuda && lane.size == Size::kSmall; }
+size_t large_bytes(const Terms& terms) { return terms.size >= Size::kLarge ? terms.bytes : 0; }
 
 }  // namespace
 
@@ -58,7 +68,7 @@ size_t Scheduler::queued_bytes() const {
 void Scheduler::submit(const std::shared_ptr<Job>& job) {
   job->admitted_at_ = clock_();
   if (const std::optional<Error> refusal = admit(job)) return job->done(*refusal);
-  if (is_in_place(job->terms)) run(*in_place_, {job});
+  if (is_in_place(job->terms)) run(*in_place_, Size::kTiny, {job});
 }
 
 std::optional<Error> Scheduler::admit(const std::shared_ptr<Job>& job) {
@@ -74,21 +84,24 @@ std::optional<Error> Scheduler::admit(const std::shared_ptr<Job>& job) {
   if (is_in_place(terms)) return std::nullopt;
 
   // A backlog of large jobs leaves a quarter of the budget to small ones.
-  Pool& pool = pool_of(terms.backend, terms.size);
-  const bool crowds_out =
-      terms.size == Size::kLarge && pool.held_bytes > 0 && held_bytes_ + terms.bytes > budget / 4 * 3;
+  const bool crowds_out = large_bytes(terms) > 0 && held_large_bytes_ > 0 && held_bytes_ + terms.bytes > budget / 4 * 3;
   if (crowds_out || held_bytes_ + terms.bytes > budget) {
     lock.unlock();
     return Error(Code::kUnavailable, concat("the server is busy: its queue is full (--max-queued-bytes ", budget, ")"));
   }
   held_bytes_ += terms.bytes;
-  pool.held_bytes += terms.bytes;
+  held_large_bytes_ += large_bytes(terms);
   ++held_jobs_;
-  pool.queues[terms.operation].push_back(job);
+  enqueue(pool_of(terms.backend, terms.size), job);
+  return std::nullopt;
+}
+
+/// The lock is held.
+void Scheduler::enqueue(Pool& pool, const std::shared_ptr<Job>& job) {
+  pool.queues[job->terms.operation].push_back(job);
   const bool spinner_takes_it = ++pool.waiting == 1 && pool.has_spinner;
   if (std::exchange(watcher_sleeps_, false)) watcher_wanted_.notify_one();
   if (!spinner_takes_it) pool.arrived.notify_one();
-  return std::nullopt;
 }
 
 std::optional<Error> Scheduler::why_unwanted(const Job& job, TimePoint now) const {
@@ -101,16 +114,15 @@ std::optional<Error> Scheduler::why_unwanted(const Job& job, TimePoint now) cons
 
 void Scheduler::work(Lane& lane) {
   while (take_batch(lane)) {
-    run(*lane.spec.executor, lane.running);
+    run(*lane.spec.executor, lane.spec.size, lane.running);
     Jobs finished;  // Freed outside the lock.
     const std::lock_guard lock(mutex_);
     finished.swap(lane.running);
   }
 }
 
-void Scheduler::await_jobs(const LaneSpec& spec, Pool& pool, std::unique_lock<std::mutex>& lock) {
-  const bool batches = spec.backend == Backend::kCuda && spec.size != Size::kLarge;
-  if (batches && pool.waiting == 0 && !pool.has_spinner) {
+void Scheduler::await_jobs(const LaneSpec& lane, Pool& pool, std::unique_lock<std::mutex>& lock) {
+  if (batches(lane) && pool.waiting == 0 && !pool.has_spinner) {
     pool.has_spinner = true;
     lock.unlock();
     const auto until = std::chrono::steady_clock::now() + kSpinTime;
@@ -118,9 +130,15 @@ void Scheduler::await_jobs(const LaneSpec& spec, Pool& pool, std::unique_lock<st
     lock.lock();
     pool.has_spinner = false;
   }
+  const auto is_wanted = [&] { return pool.waiting > 0 || stopping_; };
+  if (!pool.arrived.wait_for(lock, kRestAfter, is_wanted)) {
+    lock.unlock();
+    lane.executor->rest();
+    lock.lock();
+  }
   do {
-    pool.arrived.wait(lock, [&] { return pool.waiting > 0 || stopping_; });
-    if (batches && options_.batch_delay.count() > 0) {
+    pool.arrived.wait(lock, is_wanted);
+    if (batches(lane) && options_.batch_delay.count() > 0) {
       pool.arrived.wait_for(lock, options_.batch_delay,
                             [&] { return pool.waiting >= options_.max_batch_size || stopping_; });
     }
@@ -140,8 +158,7 @@ bool Scheduler::take_batch(Lane& lane) {
   auto& queue = std::min_element(pool.queues.begin(), pool.queues.end(), [&](const auto& a, const auto& b) {
                   return head_time(a) < head_time(b);
                 })->second;
-  const size_t most =
-      lane.spec.backend == Backend::kCuda && lane.spec.size != Size::kLarge ? options_.max_batch_size : 1;
+  const size_t most = batches(lane.spec) ? options_.max_batch_size : 1;
   size_t bytes = 0;
   do {
     bytes += queue.front()->terms.bytes;
@@ -155,7 +172,7 @@ bool Scheduler::take_batch(Lane& lane) {
   return true;
 }
 
-void Scheduler::run(Executor& executor, const Jobs& jobs) {
+void Scheduler::run(Executor& executor, Size lane_size, const Jobs& jobs) {
   const TimePoint began_at = clock_();
   std::vector<Job*> batch;
   for (const std::shared_ptr<Job>& job : jobs) {
@@ -167,9 +184,15 @@ void Scheduler::run(Executor& executor, const Jobs& jobs) {
   }
   if (batch.empty()) return;
 
+  Seconds worked{0};
+  TimePoint asked_at = began_at;
+  const auto overran = [&] {
+    return (lane_size == Size::kSmall || lane_size == Size::kLarge) && worked >= options_.time_slice;
+  };
   const auto stop = [&] {
     const TimePoint now = clock_();
-    return now - began_at >= options_.max_work ||
+    worked += std::min<Seconds>(now - std::exchange(asked_at, now), kLongestCountedGap);
+    return overran() || now - began_at >= options_.max_work ||
            std::all_of(batch.begin(), batch.end(), [&](Job* job) { return why_unwanted(*job, now); });
   };
   Failures failures;
@@ -186,9 +209,13 @@ void Scheduler::run(Executor& executor, const Jobs& jobs) {
     for_all = Error(Code::kInternal, error.what());
   }
 
-  if (for_all && for_all->code() == Code::kResourceExhausted && batch.size() > 1) {
+  // Running them one by one finds the job that was too slow or too large.
+  const auto lacked_memory = [&] {
+    return for_all->code() == Code::kResourceExhausted || for_all->code() == Code::kUnavailable;
+  };
+  if (for_all && batch.size() > 1 && (overran() || lacked_memory())) {
     for (const std::shared_ptr<Job>& job : jobs) {
-      if (!job->finished_) run(executor, {job});
+      if (!job->finished_) run(executor, lane_size, {job});
     }
     return;
   }
@@ -201,10 +228,15 @@ void Scheduler::run(Executor& executor, const Jobs& jobs) {
                             Seconds(began_at - job.admitted_at_).count(), Seconds(ended_at - began_at).count()});
     } else if (failure->code() != Code::kCancelled) {
       finish(job, *failure);
+    } else if (const std::optional<Error> error = why_unwanted(job, ended_at)) {
+      finish(job, *error);
+    } else if (ended_at - began_at >= options_.max_work) {
+      finish(job, Error(Code::kResourceExhausted,
+                        concat("the work was stopped at --max-work-seconds ", options_.max_work.count())));
     } else {
-      finish(job, why_unwanted(job, ended_at)
-                      .value_or(Error(Code::kResourceExhausted, concat("the work was stopped at --max-work-seconds ",
-                                                                       options_.max_work.count()))));
+      const std::lock_guard lock(mutex_);
+      const auto owner = std::find_if(jobs.begin(), jobs.end(), [&](const auto& each) { return each.get() == &job; });
+      if (!failed_) enqueue(pool_of(job.terms.backend, Size::kLong), *owner);  // Otherwise `fail` answers it.
     }
   }
 }
@@ -216,7 +248,7 @@ void Scheduler::finish(Job& job, const Outcome<Execution>& outcome) {
     // The bytes go first, so that a caller who has its answer finds room for its next call.
     const std::lock_guard lock(mutex_);
     held_bytes_ -= job.terms.bytes;
-    pool_of(job.terms.backend, job.terms.size).held_bytes -= job.terms.bytes;
+    held_large_bytes_ -= large_bytes(job.terms);
   }
   job.done(outcome);
   const std::lock_guard lock(mutex_);

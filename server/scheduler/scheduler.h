@@ -18,11 +18,13 @@ struct SchedulerOptions {
   size_t max_batch_size = 256;                ///< On the GPU. The CPU gains nothing from batches.
   size_t max_batch_bytes = size_t{8} << 20;
   std::chrono::microseconds batch_delay{0};
+  /// A small or large job that works for longer is stopped, and begun again on a lane for long ones.
+  Seconds time_slice{0.04};
   Seconds max_work{30};
   Seconds hang_time{10};  ///< How long past `max_work` a GPU lane may take to stop before it counts as hung.
 };
 
-/// A thread that runs the jobs of one backend and one size, kSmall or kLarge.
+/// A thread that runs the jobs of one backend and one size, which is not kTiny.
 struct LaneSpec {
   Backend backend;
   Size size;
@@ -58,7 +60,6 @@ class Scheduler {
     std::map<int, std::deque<std::shared_ptr<Job>>> queues;  ///< By operation.
     std::atomic<size_t> waiting = 0;                         ///< Also read without the lock, by a lane that spins.
     bool has_spinner = false;
-    size_t held_bytes = 0;
     std::condition_variable arrived;
   };
 
@@ -69,14 +70,15 @@ class Scheduler {
     std::thread thread{};
   };
 
-  Pool& pool_of(Backend backend, Size size) { return pools_[{backend, size == Size::kLarge}]; }
+  Pool& pool_of(Backend backend, Size size) { return pools_[{backend, std::max(size, Size::kSmall)}]; }
   std::optional<Error> admit(const std::shared_ptr<Job>& job);
+  void enqueue(Pool& pool, const std::shared_ptr<Job>& job);
   std::optional<Error> why_unwanted(const Job& job, TimePoint now) const;
 
   void work(Lane& lane);
   bool take_batch(Lane& lane);
-  void await_jobs(const LaneSpec& spec, Pool& pool, std::unique_lock<std::mutex>& lock);
-  void run(Executor& executor, const Jobs& jobs);
+  void await_jobs(const LaneSpec& lane, Pool& pool, std::unique_lock<std::mutex>& lock);
+  void run(Executor& executor, Size lane_size, const Jobs& jobs);
   void finish(Job& job, const Outcome<Execution>& outcome);
 
   void watch();
@@ -89,9 +91,10 @@ class Scheduler {
   const Clock clock_;
 
   mutable std::mutex mutex_;  ///< Guards everything below.
-  std::map<std::pair<Backend, bool>, Pool> pools_;
+  std::map<std::pair<Backend, Size>, Pool> pools_;
   std::list<Lane> lanes_;
   size_t held_bytes_ = 0;
+  size_t held_large_bytes_ = 0;  ///< The share of large and long jobs in that.
   size_t held_jobs_ = 0;
   std::atomic<const char*> refusal_ = nullptr;  ///< Why no more jobs are taken. Also read without the lock.
   bool failed_ = false;

@@ -259,7 +259,7 @@ TEST(Routing, ACallIsSizedByItsWorstCase) {
   const auto size_of_frames = [](size_t frames, size_t boxes, const NmsOptions& options) {
     Effort effort;
     effort.add_frames(frames, boxes, options);
-    return effort.size(0);
+    return effort.worst_size();
   };
   EXPECT_EQ(size_of_frames(1, 2000, {}), Size::kTiny);
   EXPECT_EQ(size_of_frames(1, 300, {.box_format = BoxFormat::kCxcywha}), Size::kSmall);

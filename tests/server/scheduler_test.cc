@@ -11,7 +11,7 @@ namespace {
 using namespace server;
 using namespace std::chrono_literals;
 using ::testing::ElementsAre;
-using Answer = std::shared_future<Execution>;
+using Ending = std::shared_future<Execution>;
 
 class Scheduling : public ::testing::Test {
  protected:
@@ -19,16 +19,17 @@ class Scheduling : public ::testing::Test {
     std::vector<LaneSpec> lanes;
     lanes.push_back({Backend::kCuda, Size::kSmall, gpu_.executor()});
     lanes.push_back({Backend::kCuda, Size::kLarge, large_.executor()});
+    lanes.push_back({Backend::kCuda, Size::kLong, long_.executor()});
     scheduler_.emplace(
         options, std::move(lanes), cpu_.executor(), [this](const std::string&) { ++faults_; },
         [this] { return gpu_.now(); });
   }
 
   /// Starts, with the small lane held by one job.
-  Answer start_busy(const SchedulerOptions& options = {}) {
+  Ending start_busy(const SchedulerOptions& options = {}) {
     start(options);
     gpu_.shut_gate();
-    Answer first = submit();
+    Ending first = submit();
     gpu_.await_batches(1);
     return first;
   }
@@ -36,12 +37,13 @@ class Scheduling : public ::testing::Test {
   void TearDown() override {
     gpu_.open_gate();
     large_.open_gate();
+    long_.open_gate();
     scheduler_->drain();
     EXPECT_EQ(scheduler_->queued_bytes(), 0);
   }
 
   /// A job that is finished twice throws from its promise, and so ends the test.
-  Answer submit(Terms terms = {}) {
+  Ending submit(Terms terms = {}) {
     if (terms.size != Size::kTiny) terms.backend = Backend::kCuda;
     const auto job = std::make_shared<Job>();
     const auto promise = std::make_shared<std::promise<Execution>>();
@@ -54,15 +56,15 @@ class Scheduling : public ::testing::Test {
     return answers_.back();
   }
 
-  FakeHardware gpu_, large_, cpu_;
+  FakeHardware gpu_, large_, long_, cpu_;
   std::atomic<int> faults_ = 0;
-  std::vector<Answer> answers_;
+  std::vector<Ending> answers_;
   std::optional<Scheduler> scheduler_;
 };
 
 TEST_F(Scheduling, AnIdleLaneStartsAtOnceAndABusyOneTakesAllThatWaited) {
-  const Answer first = start_busy();
-  const Answer waited = submit();
+  const Ending first = start_busy();
+  const Ending waited = submit();
   submit();
   submit();
   gpu_.advance(7ms);
@@ -87,7 +89,7 @@ TEST_F(Scheduling, ABatchIsOfOneOperationAndWithinItsCaps) {
 
 TEST_F(Scheduling, ADelayGathersABatch) {
   start({.max_batch_size = 2, .batch_delay = 1h});
-  const Answer first = submit();
+  const Ending first = submit();
   submit();
   EXPECT_EQ(first.get().batch_size, 2);
 }
@@ -111,7 +113,7 @@ TEST_F(Scheduling, TheBudgetTellsTooBusyFromTooLarge) {
   EXPECT_THAT(outcome(submit({.bytes = 1001})), Fails(Code::kResourceExhausted, "--max-queued-bytes"));
   submit({.size = Size::kLarge, .bytes = 500});
   EXPECT_THAT(outcome(submit({.size = Size::kLarge, .bytes = 300})), Fails(Code::kUnavailable, "busy"));
-  const Answer fits = submit({.bytes = 500});
+  const Ending fits = submit({.bytes = 500});
   EXPECT_THAT(outcome(submit({.bytes = 1})), Fails(Code::kUnavailable, "busy"));
   EXPECT_EQ(scheduler_->queued_bytes(), 1000);
   gpu_.open_gate();
@@ -122,8 +124,8 @@ TEST_F(Scheduling, TheBudgetTellsTooBusyFromTooLarge) {
 TEST_F(Scheduling, ExpiredAndCancelledJobsAreAnsweredWhileTheLaneIsStillBusyAndNeverRun) {
   start_busy();
   const auto cancelled = std::make_shared<std::atomic<bool>>(false);
-  const Answer late = submit({.bytes = 5, .deadline = gpu_.now() + 1s});
-  const Answer unwanted = submit({.bytes = 7, .cancelled = cancelled});
+  const Ending late = submit({.bytes = 5, .deadline = gpu_.now() + 1s});
+  const Ending unwanted = submit({.bytes = 7, .cancelled = cancelled});
   gpu_.advance(1s);
   *cancelled = true;
   EXPECT_THAT(outcome(late), Fails(Code::kDeadlineExceeded));
@@ -139,16 +141,63 @@ TEST_F(Scheduling, ExpiredAndCancelledJobsAreAnsweredWhileTheLaneIsStillBusyAndN
 TEST_F(Scheduling, RunningWorkStopsAtItsDeadlineOrAtTheWorkLimit) {
   start({.max_work = 5s});
   gpu_.behave(work_until_stopped);
-  const Answer hurried = submit({.deadline = gpu_.now() + 1s});
+  const Ending hurried = submit({.deadline = gpu_.now() + 1s});
   gpu_.await_batches(1);
   gpu_.advance(1s);
   EXPECT_THAT(outcome(hurried), Fails(Code::kDeadlineExceeded));
 
-  const Answer patient = submit();
+  const Ending patient = submit();
   gpu_.await_batches(2);
   gpu_.advance(5s);
   EXPECT_THAT(outcome(patient), Fails(Code::kResourceExhausted, "--max-work-seconds 5"));
   EXPECT_EQ(faults_, 0);
+}
+
+/// A behaviour: any batch with a job of 99 bytes works, a millisecond at a time, until it is stopped.
+FakeHardware::Behaviour slow_for_99_bytes(FakeHardware& clock) {
+  return [&clock](std::span<Job* const> batch, const StopCheck& stop) {
+    if (std::none_of(batch.begin(), batch.end(), [](Job* job) { return job->terms.bytes == 99; }))
+      return Failures(batch.size());
+    while (!stop()) clock.advance(1ms);
+    throw Error(Code::kCancelled, "stopped");
+  };
+}
+
+TEST_F(Scheduling, AJobThatOutlastsItsTimeSliceMovesAsideWhateverItsSize) {
+  start({.time_slice = 40ms});
+  gpu_.behave(slow_for_99_bytes(gpu_));
+  large_.behave(slow_for_99_bytes(gpu_));
+  long_.shut_gate();
+  std::vector<Ending> slow;
+  for (const Size size : {Size::kSmall, Size::kLarge}) {
+    slow.push_back(submit({.operation = 1, .size = size, .bytes = 99}));
+    EXPECT_LE(submit({.size = size}).get().queue_seconds, 0.041);
+    await([&] { return long_.batch_sizes().size() == 1; });
+  }
+  long_.open_gate();
+  for (const Ending& answer : slow) EXPECT_NO_THROW(answer.get());
+  EXPECT_THAT(long_.batch_sizes(), ElementsAre(1, 1));
+}
+
+TEST_F(Scheduling, OnlyTheSlowJobOfABatchMovesAside) {
+  start_busy();
+  gpu_.behave(slow_for_99_bytes(gpu_));
+  long_.shut_gate();
+  submit({.bytes = 99});
+  const Ending neighbour = submit();
+  gpu_.open_gate();
+  EXPECT_EQ(neighbour.get().batch_size, 1);
+  EXPECT_THAT(gpu_.batch_sizes(), ElementsAre(1, 2, 1, 1));
+}
+
+TEST_F(Scheduling, TimeInWhichAThreadDidNotRunIsNotHeldAgainstItsJob) {
+  start();
+  gpu_.behave([this](std::span<Job* const> batch, const StopCheck& stop) {
+    gpu_.advance(1s);
+    EXPECT_FALSE(stop());
+    return Failures(batch.size());
+  });
+  EXPECT_NO_THROW(submit().get());
 }
 
 TEST_F(Scheduling, RunningOutOfMemoryFailsOnlyTheJobThatAsked) {
@@ -159,9 +208,9 @@ TEST_F(Scheduling, RunningOutOfMemoryFailsOnlyTheJobThatAsked) {
     }
     return Failures(batch.size());
   });
-  const Answer before = submit();
-  const Answer greedy = submit({.bytes = 99});
-  const Answer after = submit();
+  const Ending before = submit();
+  const Ending greedy = submit({.bytes = 99});
+  const Ending after = submit();
   gpu_.open_gate();
   EXPECT_NO_THROW(before.get());
   EXPECT_THAT(outcome(greedy), Fails(Code::kResourceExhausted, "out of memory"));
@@ -171,14 +220,14 @@ TEST_F(Scheduling, RunningOutOfMemoryFailsOnlyTheJobThatAsked) {
 
 TEST_F(Scheduling, ADeviceFaultAnswersEverythingAndOnlyTheCulpritIsNotRetryable) {
   gpu_.behave([](auto, auto) -> Failures { throw DeviceFault("an illegal address"); });
-  const Answer culprit = start_busy();
+  const Ending culprit = start_busy();
   large_.shut_gate();
-  const Answer running = submit({.size = Size::kLarge});
-  const Answer queued = submit();
+  const Ending running = submit({.size = Size::kLarge});
+  const Ending queued = submit();
   large_.await_batches(1);
   gpu_.open_gate();
   EXPECT_THAT(outcome(culprit), Fails(Code::kInternal, "an illegal address"));
-  for (const Answer& answer : {running, queued, submit(), submit({.size = Size::kTiny})}) {
+  for (const Ending& answer : {running, queued, submit(), submit({.size = Size::kTiny})}) {
     EXPECT_THAT(outcome(answer), Fails(Code::kUnavailable, "GPU failed"));
   }
   EXPECT_EQ(faults_, 1);
@@ -187,7 +236,7 @@ TEST_F(Scheduling, ADeviceFaultAnswersEverythingAndOnlyTheCulpritIsNotRetryable)
 TEST_F(Scheduling, ALaneThatDoesNotStopIsHungEvenIfItsCallerHasLeft) {
   start({.max_work = 5s, .hang_time = 2s});
   gpu_.shut_gate();
-  const Answer left = submit({.deadline = gpu_.now() + 1s});
+  const Ending left = submit({.deadline = gpu_.now() + 1s});
   gpu_.await_batches(1);
   gpu_.advance(6s);
   EXPECT_THAT(outcome(left), Fails(Code::kDeadlineExceeded));
@@ -198,7 +247,7 @@ TEST_F(Scheduling, ALaneThatDoesNotStopIsHungEvenIfItsCallerHasLeft) {
 
 TEST_F(Scheduling, DrainingFinishesWhatWasAcceptedAndRefusesTheRest) {
   start_busy();
-  const Answer accepted = submit();
+  const Ending accepted = submit();
   std::future<void> drained = std::async(std::launch::async, [this] { scheduler_->drain(); });
   await([this] {
     return ::testing::Matches(Fails(Code::kUnavailable, "shutting down"))(outcome(submit({.size = Size::kTiny})));

@@ -1,4 +1,5 @@
 import json
+import os
 import socket
 
 import pytest
@@ -34,6 +35,10 @@ def test_backend_cuda_needs_a_gpu(refusal):
     assert "--backend cuda needs a GPU" in refusal("--backend", "cuda", **NO_GPU)
 
 
+def test_a_missing_gpu_can_be_an_error_without_forcing_the_backend(refusal):
+    assert "--missing-gpu fail needs a GPU" in refusal("--backend", "auto", WINNOW_MISSING_GPU="fail", **NO_GPU)
+
+
 @pytest.mark.parametrize("flag", ["--listen", "--health-listen", "--metrics-listen"])
 def test_a_port_in_use_is_an_error(refusal, server, flag):
     taken = server.metrics_target if flag == "--metrics-listen" else server.target
@@ -44,6 +49,12 @@ def test_a_port_in_use_is_an_error(refusal, server, flag):
 
 def test_one_port_in_use_among_several_is_an_error(refusal, server):
     assert "in use" in refusal("--listen", f"{LOOPBACK},{server.target}")
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:0", "0.0.0.0:0", "dns:///127.0.0.1:0", "unix-abstract:winnow-{pid}"])
+def test_each_kind_of_address_is_served(serve, run, address):
+    server = serve(listen=address.format(pid=os.getpid()), backend="cpu", metrics="off")
+    assert run("winnow", "health", "--server", server.target.replace("0.0.0.0", "127.0.0.1")).returncode == 0
 
 
 def test_a_unix_socket_is_not_taken_over_until_its_owner_dies(refusal, serve, run, tmp_path_factory):

@@ -1,0 +1,79 @@
+#include "edge/acceptor.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <cstring>
+
+#include "log.h"
+#include "winnow/error.h"
+
+namespace winnow::server {
+namespace {
+
+/// 0 if it is not open.
+ino_t inode_of(int descriptor) {
+  struct stat file {};
+  return fstat(descriptor, &file) == 0 ? file.st_ino : 0;
+}
+
+}  // namespace
+
+Acceptor::Acceptor(const std::vector<int>& listeners, size_t max_connections, Handlers handlers)
+    : max_connections_(max_connections), handlers_(std::move(handlers)), stop_event_(eventfd(0, EFD_CLOEXEC)) {
+  if (stop_event_.get() < 0) throw Error(Code::kUnavailable, concat("cannot listen: ", std::strerror(errno)));
+  thread_ = std::thread([this, listeners] { run(listeners); });
+}
+
+Acceptor::~Acceptor() {
+  eventfd_write(stop_event_.get(), 1);
+  thread_.join();
+}
+
+void Acceptor::run(const std::vector<int>& listeners) {
+  std::vector<pollfd> watched{{stop_event_.get(), POLLIN, 0}};
+  for (const int listener : listeners) watched.push_back({listener, POLLIN, 0});
+  while (poll(watched.data(), watched.size(), -1) < 0 || watched[0].revents == 0) {
+    for (size_t i = 1; i < watched.size(); ++i) {
+      if ((watched[i].revents & (POLLHUP | POLLNVAL)) != 0) return handlers_.died("it was shut down");
+      if (watched[i].revents != 0 && !accept_one(watched[i].fd)) return handlers_.died(std::strerror(errno));
+    }
+  }
+}
+
+/// Returns false if the listener is beyond use.
+bool Acceptor::accept_one(int listener) {
+  Descriptor connection(accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  if (connection.get() < 0) {
+    const int error = errno;
+    if (error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM) {
+      if (!std::exchange(is_starved_, true))
+        log(LogLevel::kWarning, concat("new connections must wait: ", std::strerror(error)));
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+    return error != EBADF && error != EINVAL && error != ENOTSOCK;  // The rest concern one connection, or pass.
+  }
+  is_starved_ = false;
+  if (!has_room()) {
+    handlers_.refused();
+    return true;
+  }
+  const int on = 1;
+  setsockopt(connection.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+  connections_[connection.get()] = inode_of(connection.get());
+  handlers_.take(listener, connection.release());
+  return true;
+}
+
+/// gRPC does not say when it closes a connection, but its descriptor then names another file or none.
+bool Acceptor::has_room() {
+  if (connections_.size() >= max_connections_)
+    std::erase_if(connections_, [](const auto& each) { return inode_of(each.first) != each.second; });
+  return connections_.size() < max_connections_;
+}
+
+}  // namespace winnow::server

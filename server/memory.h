@@ -1,0 +1,65 @@
+#pragma once
+
+// Living within a cap on this process's memory. A cgroup enforces its cap by killing the process, and gRPC crashes when
+// an allocation fails, so memory is counted before it is spent. Without a cap nothing here refuses anything.
+
+#include <cstddef>
+#include <filesystem>
+#include <new>
+#include <optional>
+#include <string>
+
+#include "winnow/error.h"
+
+namespace winnow::server {
+
+/// What the tightest cap leaves beyond what the process held when that cap was first seen.
+struct MemoryBudget {
+  size_t bytes;
+  std::string source;  ///< Such as "its cgroup".
+
+  /// For messages that gRPC is still receiving.
+  size_t incoming_bytes() const { return bytes / 3; }
+  /// For reservations. What is left after both is for threads, connections and the allocator.
+  size_t call_bytes() const { return bytes / 2; }
+};
+
+/// Reads the caps anew, since they can change while the server runs. If memory is short, it also has the allocator give
+/// back what is free.
+std::optional<MemoryBudget> review_memory();
+
+/// Whether the last review found so much of the budget in use that no buffer should be kept for later.
+bool is_memory_short();
+
+/// The lowest limit of the process's cgroup and those above it, in either version. `root` is "/" but in tests.
+std::optional<size_t> cgroup_memory_limit(const std::filesystem::path& root);
+
+/// A share of `MemoryBudget::call_bytes`, for memory that is about to be allocated.
+class Reservation {
+ public:
+  Reservation() = default;
+  explicit Reservation(size_t bytes) { resize(bytes); }
+  Reservation(const Reservation&) = delete;
+  Reservation& operator=(const Reservation&) = delete;
+  ~Reservation();
+
+  /// Throws Code::kResourceExhausted if so much can never be had, and Code::kUnavailable if other calls hold it.
+  void resize(size_t bytes);
+
+ private:
+  size_t bytes_ = 0;
+};
+
+/// What `make` returns, or the Error that it throws. Running out of memory is such an error too.
+template <class Make>
+auto attempt(Make make) -> Outcome<decltype(make())> {
+  try {
+    return make();
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return Error(Code::kResourceExhausted, "the server is out of memory");
+  }
+}
+
+}  // namespace winnow::server

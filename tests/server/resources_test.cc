@@ -1,0 +1,63 @@
+// What the server does about its sockets and its cap on memory.
+
+#include <sys/socket.h>
+
+#include <fstream>
+
+#include "memory.h"
+#include "server/fakes.h"
+#include "server/running.h"
+#include "support/expect.h"
+
+namespace winnow::testing {
+namespace {
+
+TEST(Listening, ADeadListenerFailsLiveness) {
+  server::Hardware hardware;
+  server::Config config = test_config(server::BackendChoice::kCpu);
+  config.listen = {concat("unix-abstract:winnow-test-", getpid())};
+  config.health_listen = "127.0.0.1:0";
+  std::atomic<bool> faulted = false;
+  const server::Server server(config, hardware, [&] { faulted = true; });
+  Client probe(server.health_address());
+  ASSERT_TRUE(probe.health({}, "liveness"));
+
+  for (int descriptor = 0; descriptor < 1024; ++descriptor) {
+    const auto option = [descriptor](int name) {
+      int value = 0;
+      socklen_t size = sizeof(value);
+      getsockopt(descriptor, SOL_SOCKET, name, &value, &size);
+      return value;
+    };
+    if (option(SO_ACCEPTCONN) != 0 && option(SO_DOMAIN) == AF_UNIX) shutdown(descriptor, SHUT_RDWR);
+  }
+  await([&] { return faulted.load(); });
+  EXPECT_FALSE(probe.health({}, "liveness"));
+}
+
+TEST(Cgroups, TheLowestLimitOnTheWayUpCounts) {
+  const std::filesystem::path root = ::testing::TempDir() + concat("winnow-cgroups-", getpid());
+  const auto write = [&](const std::string& name, const std::string& text) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << text << '\n';
+  };
+  EXPECT_EQ(server::cgroup_memory_limit(root), std::nullopt);
+
+  write("proc/self/cgroup", "0::/pods/one/server");
+  write("sys/fs/cgroup/pods/one/server/memory.max", "max");
+  EXPECT_EQ(server::cgroup_memory_limit(root), std::nullopt);
+  write("sys/fs/cgroup/pods/one/memory.max", "5000");
+  write("sys/fs/cgroup/pods/memory.max", "9000");
+  EXPECT_EQ(server::cgroup_memory_limit(root), 5000);
+
+  // Version 1 in a container, whose own group is the top of the mount.
+  write("proc/self/cgroup", "5:cpu,cpuacct:/docker/abc\n4:memory:/docker/abc");
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712");
+  EXPECT_EQ(server::cgroup_memory_limit(root), std::nullopt);
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "7000");
+  EXPECT_EQ(server::cgroup_memory_limit(root), 7000);
+  std::filesystem::remove_all(root);
+}
+
+}  // namespace
+}  // namespace winnow::testing
