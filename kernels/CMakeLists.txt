@@ -1,21 +1,25 @@
 find_package(hwy 1.0 CONFIG REQUIRED)
 
 add_library(winnow_kernels STATIC
+  common/padding.cc
   cpu/context.cc
   cpu/radix_sort.cc
   detect/cpu.cc
   detect/cpu_find.cc
   detect/options.cc
+  detect/planner.cc
   detect/request.cc
-  detect/source_image.cc
   nms/cpu.cc
   nms/cpu_boxes.cc
   nms/cpu_read.cc
   nms/cpu_soften.cc
   nms/cpu_suppress.cc
+  nms/padded.cc
+  nms/planner.cc
   nms/request.cc
   reduce/cpu.cc
   reduce/cpu_fold.cc
+  reduce/planner.cc
   reduce/request.cc)
 winnow_library(kernels)
 target_include_directories(winnow_kernels PRIVATE .)
@@ -47,18 +51,23 @@ if(WINNOW_HAS_CUDA)
     cuda/context.cc
     cuda/device.cc
     cuda/device_scope.cc
-    cuda/probe.cu
+    cuda/queue.cc
     cuda/runtime.cc
+    cuda/write_bytes.cu
     detect/cuda.cc
-    detect/cuda_kernels.cu
+    detect/cuda_enqueue.cc
+    detect/cuda_finish.cu
+    detect/cuda_select.cu
+    detect/cuda_trim.cu
     nms/cuda.cc
     nms/cuda_any_overlap.cu
-    nms/cuda_planner.cc
+    nms/cuda_enqueue.cc
+    nms/cuda_padded.cu
+    nms/cuda_small.cu
     nms/cuda_soften.cu
     nms/cuda_upright_iou.cu
     reduce/cuda.cc
     reduce/cuda_fold.cu
-    reduce/cuda_planner.cc
     reduce/cuda_softmax.cu
     reduce/cuda_top_k.cu)
   target_link_libraries(winnow_kernels PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})

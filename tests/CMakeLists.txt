@@ -31,15 +31,27 @@ winnow_test(kernels-test
   SOURCES
     kernels/detect_test.cc
     kernels/device_memory.cc
-    kernels/device_test.cc
     kernels/nms_cases_test.cc
     kernels/nms_large_test.cc
     kernels/nms_methods_test.cc
     kernels/nms_properties_test.cc
+    kernels/padded_calls.cc
+    kernels/padded_test.cc
+    kernels/plan_test.cc
     kernels/reduce_test.cc
     kernels/same_bits_test.cc
     kernels/targets.cc
   LIBRARIES hwy::hwy nlohmann_json::nlohmann_json $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
+target_include_directories(kernels-test PRIVATE ${PROJECT_SOURCE_DIR}/kernels)  # The planners are private.
+if(WINNOW_HAS_CUDA)
+  target_sources(kernels-test PRIVATE kernels/graphs_test.cc)
+
+  add_library(winnow_fake_driver SHARED kernels/fake_driver.cc)
+  set_target_properties(winnow_fake_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY fake_driver)
+  target_include_directories(winnow_fake_driver SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  winnow_test(device-test SOURCES kernels/device_test.cc LIBRARIES winnow_fake_driver CUDA::cudart_static)
+  target_include_directories(device-test PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+endif()
 
 if(NOT WINNOW_SERVICE)
   return()

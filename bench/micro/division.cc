@@ -34,7 +34,7 @@ struct HostTrials {
       shared.push_back(joint[i] * power(-6, -0.01F));
       const float iou = shared[i] / joint[i];
       threshold.push_back(i % 2 == 0 ? iou : std::nextafter(iou, 0.0F));
-      half_gap.push_back(suppression::limit_of({}, threshold[i]).half_gap);
+      half_gap.push_back(suppression::criterion_of({}, threshold[i]).half_gap);
     }
   }
 

@@ -42,6 +42,16 @@ WINNOW_SHARED float lesser(float a, float b) { return fminf(a, b); }
 WINNOW_SHARED float greater(float a, float b) { return fmaxf(a, b); }
 #endif
 
+/// The place of the lowest bit that is set. There must be one.
+template <class Bits>
+WINNOW_SHARED int lowest_bit(Bits bits) {
+#ifdef __CUDA_ARCH__
+  return (sizeof(Bits) > 4 ? __ffsll(static_cast<long long>(bits)) : __ffs(static_cast<int>(bits))) - 1;
+#else
+  return __builtin_ctzll(bits);
+#endif
+}
+
 template <class T>
 WINNOW_SHARED constexpr T divide_up(T count, T step) {
   return (count + step - 1) / step;

@@ -1,7 +1,6 @@
 // The CUDA half of the library in a build without nvcc. No CudaContext can be made, so no caller gets further.
 
-#include "winnow/kernels/detect.h"
-#include "winnow/kernels/nms.h"
+#include "winnow/kernels/padded.h"
 #include "winnow/kernels/reduce.h"
 
 namespace winnow {
@@ -44,6 +43,16 @@ std::vector<DetectOutcome> detect(CudaContext&, std::span<const DetectTask>, con
 std::vector<DetectOutcome> detect_resident(CudaContext&, std::span<const DetectTask>, CudaStream, const StopCheck&) {
   refuse();
 }
+
+std::vector<NmsCounts> detect_on_device(CudaContext&, const DetectTask&, const PlaceDetections&, CudaStream,
+                                        const StopCheck&) {
+  refuse();
+}
+
+void enqueue(const PaddedNmsTask&, const PaddedOutputs&, const Workspace&, CudaStream) { refuse(); }
+void enqueue(const PaddedDetectTask&, const PaddedOutputs&, const Workspace&, CudaStream) { refuse(); }
+void enqueue(const ReduceTask&, const ReduceOutputs&, const Workspace&, CudaStream) { refuse(); }
+void synchronize(int, CudaStream) { refuse(); }
 
 std::vector<Outcome<ReduceResult>> reduce(CudaContext&, std::span<const ReduceTask>) { refuse(); }
 

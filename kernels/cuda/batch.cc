@@ -30,39 +30,44 @@ constexpr auto kNap = std::chrono::microseconds(200);
 
 Batch::Batch(CudaContext& context, const BatchSize& size, std::optional<cudaStream_t> stream)
     : state_(context.state()), device_(state_.device), size_(size), stream_(stream.value_or(state_.stream.get())) {
-  const size_t copied_in = size.read_in_place ? 0 : size.input_bytes;
+  if (stream && is_capturing(stream_)) {
+    throw Error(Code::kFailedPrecondition,
+                "this call waits for the GPU, so a CUDA graph cannot capture it; use a padded call, or enqueue");
+  }
+  const size_t input_bytes = size.input_bytes + size.plan.table_bytes();
+  const size_t copied_in = size.read_in_place ? 0 : input_bytes;
   const size_t copied_out = size.write_in_place ? 0 : size.output_bytes;
-  const size_t flags_offset = size.input_bytes + size.output_bytes;
+  const size_t flags_offset = input_bytes + size.output_bytes;
   const std::span<std::byte> pinned = state_.pinned.reserve(flags_offset + size.flag_count * sizeof(uint32_t));
-  Buffer& buffer = size.part == BatchSize::Part::kFirst ? state_.lasting : state_.memory;
-  const std::span<std::byte> memory = buffer.reserve(copied_in + copied_out + size.scratch_bytes);
-  if (state_.scratch_busy && !memory.empty()) check(cudaStreamWaitEvent(stream_, state_.scratch_free.get()));
+  const std::span<std::byte> memory = state_.memory.reserve(copied_in + copied_out + size.plan.scratch_bytes());
+  uses_device_memory_ = !memory.empty();
+  if (state_.scratch_busy && uses_device_memory_) check(cudaStreamWaitEvent(stream_, state_.scratch_free.get()));
   flags_ = reinterpret_cast<uint32_t*>(pinned.data() + flags_offset);
-  inputs_ = Arena(pinned.first(size.input_bytes));
-  outputs_ = Arena(pinned.subspan(size.input_bytes, size.output_bytes));
-  scratch_ = Arena(memory.last(size.scratch_bytes));
+  inputs_ = Arena(pinned.first(input_bytes));
+  outputs_ = Arena(pinned.subspan(input_bytes, size.output_bytes));
+  scratch_ = memory.data() + copied_in + copied_out;
   host_inputs_ = pinned.data();
-  host_outputs_ = pinned.data() + size.input_bytes;
+  host_outputs_ = pinned.data() + input_bytes;
   device_inputs_ = size.read_in_place ? host_inputs_ : memory.data();
   device_outputs_ = size.write_in_place ? host_outputs_ : memory.data() + copied_in;
-  if (size.part != BatchSize::Part::kSecond) state_.report = {};
+  if (!size.adds_to_report) state_.report = {};
   trace_.emplace("pack and upload");
 }
 
 Batch::~Batch() {
   if (!ended_) cudaStreamSynchronize(stream_);
   *state_.signals.stop = 0;
-  if (size_.part == BatchSize::Part::kFirst && ended_) return;
-  for (Buffer* buffer : {&state_.pinned, &state_.memory, &state_.lasting}) {
+  for (Buffer* buffer : {&state_.pinned, &state_.memory}) {
     if (buffer->size() > state_.options.retained_bytes) buffer->release();
   }
 }
 
-const void* Batch::put(const void* host, size_t bytes) {
+ArrayView Batch::put(const ArrayView& host) {
+  const size_t bytes = host.bytes();
   const size_t start = inputs_.used();
   std::byte* pinned = inputs_.take(bytes);
   const auto copy = [=](size_t from, size_t to) {
-    std::memcpy(pinned + from, static_cast<const std::byte*>(host) + from, to - from);
+    std::memcpy(pinned + from, static_cast<const std::byte*>(host.data) + from, to - from);
   };
   const size_t share = bytes < kSharedCopyBytes ? bytes : divide_up(bytes, kCopyThreads);
   std::vector<std::future<void>> others;
@@ -76,7 +81,12 @@ const void* Batch::put(const void* host, size_t bytes) {
     if (start + done - uploaded_bytes_ >= kUploadPieceBytes) upload_through(start + done);
   }
   for (std::future<void>& other : others) other.get();
-  return device_inputs_ + start;
+  return {device_inputs_ + start, host.size, host.dtype};
+}
+
+MemoryPlan Batch::memory_plan() {
+  const size_t start = inputs_.used();
+  return {scratch_, inputs_.take(size_.plan.table_bytes()), device_inputs_ + start};
 }
 
 void Batch::upload_through(size_t end) {
@@ -94,15 +104,11 @@ Signals Batch::signals(bool is_last) {
   return {state_.signals.progress, state_.signals.stop, kernel_ended_};
 }
 
-void Batch::start_kernels() {
+Queue Batch::start_kernels() {
   upload_through(inputs_.used());
   mark_stage(kKernels);
   trace_.emplace("launch");
-}
-
-void Batch::launched(cudaError_t status, const CallSite& where) {
-  check(status, where);
-  ++state_.report.launches;
+  return Queue(stream_, &state_.report.launches);
 }
 
 void Batch::wait(const StopCheck& stop) {
@@ -114,7 +120,7 @@ void Batch::wait(const StopCheck& stop) {
   mark_stage(kEnd);
   const bool stopped = !kernel_ends_soon() && await_stream(stop);
   ended_ = true;
-  if (size_.scratch_bytes > 0) state_.scratch_busy = false;
+  if (uses_device_memory_) state_.scratch_busy = false;
   if (stopped) throw stopped_error();
 
   trace_.emplace("unpack");
@@ -153,7 +159,7 @@ bool Batch::await_stream(const StopCheck& stop) {
 }
 
 void Batch::leave_running() {
-  if (size_.scratch_bytes > 0) {
+  if (uses_device_memory_) {
     check(cudaEventRecord(state_.scratch_free.get(), stream_));
     state_.scratch_busy = true;
   }

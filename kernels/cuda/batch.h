@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "common/arena.h"
+#include "cuda/queue.h"
 #include "cuda/state.h"
 #include "winnow/array.h"
 
@@ -13,14 +14,12 @@ namespace winnow::cuda {
 struct BatchSize {
   size_t input_bytes = 0;
   size_t output_bytes = 0;
-  size_t scratch_bytes = 0;
+  MemoryPlan plan{};  ///< Empty, and used once by the planner.
   size_t flag_count = 0;
   /// Kernels use the pinned buffer directly, which saves a copy's fixed cost. For a little data touched once.
   bool read_in_place = false;
   bool write_in_place = false;
-  /// For work whose size only the device can find. The first batch's inputs and scratch last through the second, and
-  /// the report covers both.
-  enum class Part { kWhole, kFirst, kSecond } part = Part::kWhole;
+  bool adds_to_report = false;  ///< It is the second batch of one call.
 };
 
 /// Where kernels write something, and where the host finds it after `Batch::wait`.
@@ -30,31 +29,33 @@ struct Output {
   const T* host = nullptr;
 };
 
-/// One trip to the GPU and back, for any operation: `put` the inputs, `start_kernels`, launch, then `wait`.
-/// If it is left by an exception, it drains the stream, so that the buffers are safe to use again.
+/// One trip to the GPU and back, around the device core: `put` the inputs, plan with `memory_plan`, queue the plan
+/// after `start_kernels`, then `wait`. If it is left by an exception, it drains the stream, so that the buffers are
+/// safe to use again.
 class Batch {
  public:
-  /// On the context's own stream, unless the caller has one.
+  /// On the context's own stream, unless the caller has one. Throws if that is being captured in a graph.
   Batch(CudaContext& context, const BatchSize& size, std::optional<cudaStream_t> stream = std::nullopt);
   Batch(const Batch&) = delete;
   Batch& operator=(const Batch&) = delete;
   ~Batch();
 
-  cudaStream_t stream() const { return stream_; }
-  Arena& scratch() { return scratch_; }
-
   /// Copies from the host, and returns the address at which kernels will find it.
-  const void* put(const void* host, size_t bytes);
-  ArrayView put(const ArrayView& host) { return {put(host.data, host.bytes()), host.size, host.dtype}; }
-  template <class T>
-  const T* put(const std::vector<T>& host) {
-    return static_cast<const T*>(put(host.data(), host.size() * sizeof(T)));
-  }
+  ArrayView put(const ArrayView& host);
+
+  /// Once, after the last `put`.
+  MemoryPlan memory_plan();
 
   template <class T>
   Output<T> output(size_t count) {
     const T* host = outputs_.take<T>(count);
     return {reinterpret_cast<T*>(device_outputs_ + (reinterpret_cast<const std::byte*>(host) - host_outputs_)), host};
+  }
+
+  /// Where the host finds an output after `wait`.
+  template <class T>
+  const T* on_host(const T* device) const {
+    return reinterpret_cast<const T*>(host_outputs_ + (reinterpret_cast<const std::byte*>(device) - device_outputs_));
   }
 
   /// A word of pinned memory, now zero, that a kernel may set.
@@ -63,15 +64,12 @@ class Batch {
   /// For a kernel that keeps its side of each. If it is the batch's last, `flag_count` must allow for one.
   Signals signals(bool is_last);
 
-  void start_kernels();
-
-  /// Takes each launch's status.
-  void launched(cudaError_t status, const CallSite& where = CallSite::current());
+  Queue start_kernels();
 
   /// Downloads the outputs and returns when they are there. Throws if `stop` ended the work early.
   void wait(const StopCheck& stop);
 
-  /// In place of `wait`, for a batch that has only scratch: returns while the kernels still run.
+  /// Ends the batch while its latest kernels still run. They must use none of its pinned memory.
   void leave_running();
 
  private:
@@ -84,7 +82,9 @@ class Batch {
   const DeviceScope device_;
   const BatchSize size_;
   cudaStream_t stream_;
-  Arena inputs_, outputs_, scratch_;
+  Arena inputs_, outputs_;
+  std::byte* scratch_;
+  bool uses_device_memory_;
   std::byte* host_inputs_;
   std::byte* host_outputs_;
   std::byte* device_inputs_;

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "common/order.h"
+#include "cuda/launch.cuh"
 
 namespace winnow::cuda {
 
@@ -15,14 +16,6 @@ __device__ inline uint32_t lane() { return threadIdx.x % kWarp; }
 __device__ inline uint32_t warp() { return threadIdx.x / kWarp; }
 __device__ inline uint32_t lanes_before() { return (1U << lane()) - 1; }
 __device__ inline uint32_t ballot(bool vote) { return __ballot_sync(kAllLanes, vote); }
-
-/// Unlike <<< >>>, it returns this launch's own status.
-template <class Argument>
-cudaError_t launch_kernel(void (*kernel)(Argument), uint32_t blocks, uint32_t threads, cudaStream_t stream,
-                          const Argument& argument) {
-  void* arguments[] = {const_cast<Argument*>(&argument)};
-  return cudaLaunchKernel(kernel, blocks, threads, arguments, 0, stream);
-}
 
 /// For words that other blocks write while this kernel runs. No order is implied.
 template <class T>
@@ -44,6 +37,14 @@ __device__ void store_live(T& word, T value) {
   } else {
     *static_cast<volatile T*>(&word) = value;
   }
+}
+
+/// A word a thread. A barrier must follow.
+template <class T>
+__device__ void copy_in_block(const T& source, T& target) {
+  static_assert(alignof(T) == sizeof(uint64_t) && sizeof(T) <= 128 * sizeof(uint64_t));
+  if (threadIdx.x < sizeof(T) / sizeof(uint64_t))
+    reinterpret_cast<uint64_t*>(&target)[threadIdx.x] = reinterpret_cast<const uint64_t*>(&source)[threadIdx.x];
 }
 
 /// What the lane `distance` above holds, for any plain type. Lanes near the top get their own value.
@@ -118,6 +119,26 @@ __device__ uint32_t warp_scan(uint32_t value, Combine combine) {
     if (lane() >= distance) value = combine(before, value);
   }
   return value;
+}
+
+struct BlockSum {
+  uint32_t before;  ///< Of the threads before this one.
+  uint32_t total;
+};
+
+/// For a whole block of kWarps warps. `shared` holds one a warp, and a barrier must come before it is used again.
+template <uint32_t kWarps>
+__device__ BlockSum block_sum(uint32_t value, uint32_t* shared) {
+  const uint32_t through_mine = warp_scan(value, [](uint32_t a, uint32_t b) { return a + b; });
+  if (lane() == kWarp - 1) shared[warp()] = through_mine;
+  __syncthreads();
+  BlockSum sum{through_mine - value, 0};
+#pragma unroll
+  for (uint32_t other = 0; other < kWarps; ++other) {
+    sum.before += other < warp() ? shared[other] : 0;
+    sum.total += shared[other];
+  }
+  return sum;
 }
 
 /// How many of `keys[0, count)` are below `key`, where each `run` of them ascends. Among distinct keys that is where

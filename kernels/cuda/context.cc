@@ -45,16 +45,12 @@ CudaContext::~CudaContext() {
 
 BatchReport CudaContext::last_batch() const { return state_->report; }
 
-HeldMemory CudaContext::held_memory() const {
-  return {state_->memory.size() + state_->lasting.size(), state_->pinned.size()};
-}
+HeldMemory CudaContext::held_memory() const { return {state_->memory.size(), state_->pinned.size()}; }
 
 void CudaContext::trim(const HeldMemory& most) {
   const cuda::DeviceScope scope(state_->device);
   if (held_memory().pinned_bytes > most.pinned_bytes) state_->pinned.release();
-  if (held_memory().device_bytes <= most.device_bytes) return;
-  state_->memory.release();
-  state_->lasting.release();
+  if (held_memory().device_bytes > most.device_bytes) state_->memory.release();
 }
 
 TraceRange::TraceRange(const char* name) { nvtxRangePushA(name); }

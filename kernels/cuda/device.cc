@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "cuda/probe.h"
 #include "cuda/runtime.h"
+#include "cuda/write_bytes.h"
 #include "winnow/kernels/context.h"
 
 namespace winnow {
@@ -37,7 +37,8 @@ std::optional<std::string> why_no_cuda(int device) {
   if (device < 0 || device >= count) return concat("there is no CUDA device ", device, " (", count, " found)");
   try {
     const cuda::DeviceScope scope(device);
-    const cudaError_t image = cuda::probe_kernel_image();
+    cudaFuncAttributes unused{};
+    const cudaError_t image = cuda::describe_kernel_code(unused);
     if (image == cudaErrorNoKernelImageForDevice || image == cudaErrorInvalidDeviceFunction) {
       cudaGetLastError();
       return concat("this build has no code for compute capability ", compute_capability(device),
@@ -84,6 +85,11 @@ DeviceInfo describe_device(int device) {
           .integrated = properties.integrated != 0,
           .ecc = properties.ECCEnabled != 0,
           .unified_addressing = properties.unifiedAddressing != 0};
+}
+
+void synchronize(int device, CudaStream stream) {
+  const cuda::DeviceScope scope(device);
+  cuda::check(cudaStreamSynchronize(stream));
 }
 
 size_t free_device_bytes(int device) {

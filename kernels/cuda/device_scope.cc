@@ -45,7 +45,7 @@ void check_driver(CUresult status) { cuda::check(static_cast<cudaError_t>(status
 
 /// The one that the runtime uses too. It is kept for the life of the process.
 CUcontext primary_context(int index) {
-  static std::array<std::atomic<CUcontext>, 1024> contexts{};
+  static std::array<std::atomic<CUcontext>, cuda::kMostDevices> contexts{};
   if (driver().library == nullptr) check_driver(CUDA_ERROR_NO_DEVICE);
   if (index < 0 || index >= std::ssize(contexts)) check_driver(CUDA_ERROR_INVALID_DEVICE);
   CUcontext context = contexts[index];
@@ -62,10 +62,12 @@ CUcontext primary_context(int index) {
 int current_device() { return std::max(device_of_thread(), 0); }
 
 cuda::DeviceScope::DeviceScope(int device) {
-  if (device_of_thread() == device) return;
+  const int current = device_of_thread();
+  if (current == device) return;
   const CUcontext context = primary_context(device);
   check_driver(driver().push_context(context));
-  pushed_ = true;
+  // Device 0 is what a thread without a choice means anyway, and leaving it saves a microsecond a call.
+  pushed_ = current >= 0 || device != 0;
 }
 
 cuda::DeviceScope::~DeviceScope() {

@@ -13,6 +13,8 @@
 
 namespace winnow::cuda {
 
+inline constexpr int kMostDevices = 1024;
+
 /// std::source_location, which Clang has only from version 15.
 struct CallSite {
   const char* file;
@@ -28,7 +30,8 @@ inline void check(cudaError_t status, const CallSite& where = CallSite::current(
   if (status != cudaSuccess) throw_for(status, where);
 }
 
-/// Makes a device current on this thread, and then puts back what the thread had, even if that was none.
+/// Makes a device current on this thread, and then puts the thread's own choice back, without touching any other
+/// device.
 class DeviceScope {
  public:
   explicit DeviceScope(int device);

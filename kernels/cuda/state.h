@@ -19,7 +19,6 @@ class CudaContext::State {
   std::array<cuda::Event, 4> stage_marks;  ///< Before the upload, the kernels and the download, and after it.
   cuda::Buffer pinned{cuda::Buffer::Kind::kPinned};
   cuda::Buffer memory{cuda::Buffer::Kind::kDevice};
-  cuda::Buffer lasting{cuda::Buffer::Kind::kDevice};  ///< In place of `memory`, for the first of two batches.
   cuda::Signals signals{};
   BatchReport report;
 

@@ -19,17 +19,6 @@ constexpr uint32_t kRun = 2048;
 constexpr uint32_t kDecodedClassCost = 20;  // Nanoseconds, for the StopMeter.
 using Flags = std::array<uint32_t, kRun>;
 
-/// A stored score at or below this, times its objectness, makes no candidate. NaN if there is no such number.
-float lowest_floor(const Head& head) {
-  const suppression::ThresholdTable& table = head.thresholds;
-  float floor = table.usual.score_floor;
-  for (uint32_t i = 0; i < table.count; ++i) floor = std::min(floor, table.per_class[i].score_floor);
-  if (head.layout == Layout::kEndToEnd || head.activation == Activation::kSoftmax) return NAN;
-  if (head.activation == Activation::kNone) return floor;
-  // The logit of a little less, to allow for rounding.
-  return floor >= 1e-30F ? std::log(std::min(floor, 1.0F) * 0.999F / (1 - std::min(floor, 1.0F) * 0.999F)) : NAN;
-}
-
 /// Flags those of `count` anchors from `first` on that have a score which is not at or below `floor`.
 template <class T>
 void flag_anchors(const Head& head, const T* elements, uint32_t first, uint32_t count, float floor, Flags& flags) {
@@ -56,7 +45,7 @@ void flag_anchors(const Head& head, const T* elements, uint32_t first, uint32_t 
 
 void find_in_order(const Head& head, const std::function<void(uint32_t, uint32_t, float)>& found,
                    const StopCheck& stop) {
-  const float floor = lowest_floor(head);
+  const float floor = head.lowest_stored_score;
   Flags flags;
   StopMeter meter(stop);
   for (uint32_t first = 0; first < head.anchors; first += kRun) {
@@ -71,7 +60,7 @@ void find_in_order(const Head& head, const std::function<void(uint32_t, uint32_t
     for (uint32_t anchor = first; anchor < first + count; ++anchor) {
       if (flags[anchor - first] == 0) continue;
       meter.spend(size_t{kDecodedClassCost} * head.classes);
-      for_each_candidate(head, anchor, [&](uint32_t label, float score) { found(anchor, label, score); });
+      for_each_candidate(head, anchor, {}, [&](uint32_t label, float score) { found(anchor, label, score); });
     }
   }
 }

@@ -1,239 +1,236 @@
-// Detect on the GPU, from the host's side. It takes two trips, since NMS is planned by its number of rows: the first
-// counts each image's candidates, and the second gathers them, suppresses and looks up what was kept.
+// Detect calls that wait for the GPU: they stage heads for the device core, and bring its answers back. Each image gets
+// a generous capacity, so that one wait will nearly always do. A call with an image past it runs again, with room for
+// all.
 
 #include <deque>
 
+#include "cuda/batch.h"
 #include "detect/cuda_launch.h"
-#include "detect/request.h"
-#include "nms/cuda_planner.h"
+#include "nms/planner.h"
 
 namespace winnow {
 namespace decoding {
 namespace {
 
-using cuda::Batch;
-using cuda::BatchSize;
-
-size_t chunks_for(size_t anchors) { return std::max<size_t>(divide_up<size_t>(anchors, kChunk), 1); }
+/// Bounded, since this memory is spent before `DetectTask::admit` has had its say.
+size_t first_capacity(const Request& request) {
+  constexpr size_t kForAnImage = 30'000;
+  constexpr size_t kForACall = size_t{1} << 19;
+  constexpr size_t kExtrasForACall = size_t{1} << 24;
+  const size_t rows = std::min(kForACall, kExtrasForACall / std::max<size_t>(request.shape().extras, 1));
+  return std::min({request.most_candidates(), kForAnImage, rows / request.shape().images});
+}
 
 class Detector {
  public:
-  /// With a stream, the heads are on the device.
-  Detector(CudaContext& context, std::span<const DetectTask> tasks, std::optional<CudaStream> stream)
+  /// With a stream, the heads are on the device. With `place` too, there is one task, and its detections stay there.
+  Detector(CudaContext& context, std::span<const DetectTask> tasks, std::optional<CudaStream> stream,
+           const PlaceDetections* place)
       : context_(context),
         tasks_(tasks),
         stream_(stream),
-        outcomes_(tasks.size(), std::vector<Detections>()),
-        planner_(context.state().options.nms_strategy) {}
+        place_(place),
+        outcomes_(tasks.size(), std::vector<Detections>()) {}
 
-  std::vector<DetectOutcome> run(const StopCheck& stop) && {
-    check_tasks();
-    if (!images_.empty()) admit(count());
-    if (!planner_.is_empty()) answer(stop);
+  std::vector<DetectOutcome> run(const StopCheck& stop) {
+    suppression::RowBudget budget;
+    for (size_t task = 0; task < tasks_.size(); ++task) {
+      try {
+        Call call{task, Request(*tasks_[task].input, *tasks_[task].options)};
+        if (call.request.shape().images == 0) continue;
+        budget.take(call.request.shape().images, first_capacity(call.request));
+        calls_.push_back(std::move(call));
+      } catch (const Error& error) {
+        outcomes_[task] = error;
+      }
+    }
+    for (const bool is_again : {false, true}) {
+      const std::vector<PartTask> parts = list_parts(is_again);
+      if (!parts.empty()) run_trip(parts, is_again, stop);
+    }
     return std::move(outcomes_);
   }
+
+  std::vector<NmsCounts> counts;  ///< With `place`.
 
  private:
   struct Call {
     size_t task;
     Request request;
+    std::vector<size_t> needed{};  ///< The capacity of each image, if the call must run again.
   };
 
-  struct HostImage {
-    const Call* call;
-    size_t index;  ///< Within its call.
-    size_t first_chunk;
-    Tile all{};  ///< Its candidates.
-    const suppression::Summary* summary = nullptr;
-    cuda::Output<float> boxes{}, scores{}, extras{};
-    cuda::Output<uint32_t> anchors{};
-    cuda::Output<int32_t> labels{};
-
-    const Request& request() const { return call->request; }
-    NmsTask nms_task(const Candidates& candidates) const {
-      return {request().frame_of(candidates, all), &request().nms_options()};
-    }
-    size_t numbers() const { return numbers_per_box(request().nms_options().box_format); }
-  };
-
-  bool is_alive(const HostImage& image) const { return outcomes_[image.call->task].ok(); }
-  void fail(const HostImage& image, const Error& error) {
-    outcomes_[image.call->task] = within_image(error, image.index);
-  }
-
-  void check_tasks() {
-    for (size_t task = 0; task < tasks_.size(); ++task) {
-      try {
-        const Call& call = calls_.emplace_back(Call{task, {*tasks_[task].input, *tasks_[task].options}});
-        for (size_t index = 0; index < call.request.shape().images; ++index) {
-          images_.push_back({&call, index, chunk_count_});
-          chunk_count_ += chunks_for(call.request.shape().anchors);
-        }
-      } catch (const Error& error) {
-        outcomes_[task] = error;
+  /// Those of the usual rule first.
+  std::vector<PartTask> list_parts(bool is_again) {
+    std::vector<PartTask> parts;
+    owners_.clear();
+    for (const bool is_usual : {true, false}) {
+      for (Call& call : calls_) {
+        const Request& request = call.request;
+        if (suppression::has_usual_rule(request.nms_options()) != is_usual) continue;
+        const auto add = [&](size_t first, size_t count, size_t capacity) {
+          parts.push_back(
+              {&request, nullptr, nullptr, first, count, capacity, false, place_ ? 0 : request.most_kept(capacity)});
+          owners_.push_back(&call);
+        };
+        if (!is_again) add(0, request.shape().images, first_capacity(request));
+        for (size_t image = 0; image < call.needed.size(); ++image) add(image, 1, call.needed[image]);
       }
+      if (is_usual) usual_parts_ = parts.size();
     }
+    return parts;
   }
 
-  std::vector<ChunkCount> count() {
-    BatchSize size{.input_bytes = Arena::room_for<Image>(images_.size()),
-                   .output_bytes = Arena::room_for<ChunkCount>(chunk_count_),
-                   .scratch_bytes = Arena::room_for<uint32_t>(chunk_count_ * kChunk),
-                   .write_in_place = true,
-                   .part = BatchSize::Part::kFirst};
-    for (const auto& [task, request] : calls_) {
-      const DetectInput& input = request.input();
-      size.input_bytes += Arena::room_for<suppression::Thresholds>(request.per_class().size());
-      if (!stream_)
+  std::vector<Plans> plan(std::span<const PartTask> parts, MemoryPlan& memory) const {
+    std::vector<Plans> plans;
+    for (const std::span<const PartTask> of_one_rule : {parts.first(usual_parts_), parts.subspan(usual_parts_)}) {
+      if (!of_one_rule.empty()) plans.push_back(plan_parts(of_one_rule, context_.state().options.nms_strategy, memory));
+    }
+    return plans;
+  }
+
+  /// Calls `visit(address, field, count)` for each array of detections, with its count for one of them.
+  template <class Outputs, class Visit>
+  static void for_each_output(const Request& request, Outputs& outputs, Visit visit) {
+    visit(outputs.boxes, &Detections::boxes, request.numbers_per_box());
+    visit(outputs.scores, &Detections::scores, 1);
+    visit(outputs.classes, &Detections::classes, 1);
+    visit(outputs.indices, &Detections::indices, 1);
+    visit(outputs.extras, &Detections::extras, request.shape().extras);
+  }
+
+  cuda::BatchSize measure(std::span<const PartTask> parts) const {
+    cuda::BatchSize size{.write_in_place = true};
+    plan(parts, size.plan);
+    for (const PartTask& part : parts) {
+      const DetectInput& input = part.request->input();
+      if (!stream_ && part.first == 0)
         size.input_bytes += Arena::room_for(input.head.elements.bytes()) +
                             Arena::room_for(input.scores ? input.scores->elements.bytes() : 0);
+      size.output_bytes += Arena::room_for<ImageOutcome>(part.count);
+      for_each_output(*part.request, part.outputs, [&]<class T>(T*, auto /*field*/, size_t each) {
+        size.output_bytes += Arena::room_for<T>(part.count * part.output_rows * each);
+      });
     }
-
-    Batch batch(context_, size, stream_);
-    const auto on_device = [&](const TensorView& tensor) {
-      return stream_ ? tensor.elements.data : batch.put(tensor.elements).data;
-    };
-    std::vector<Image> table;
-    for (const auto& [task, request] : calls_) {
-      const void* head = on_device(request.input().head);
-      const void* scores = request.input().scores ? on_device(*request.input().scores) : nullptr;
-      const suppression::Thresholds* per_class = batch.put(request.per_class());
-      for (size_t index = 0; index < request.shape().images; ++index)
-        table.push_back({request.head_of(index, head, scores, per_class),
-                         static_cast<uint32_t>(images_[table.size()].first_chunk)});
-    }
-    anchors_ = {batch.put(table), static_cast<uint32_t>(table.size()), static_cast<uint32_t>(chunk_count_),
-                batch.scratch().take<uint32_t>(chunk_count_ * kChunk)};
-    const cuda::Output<ChunkCount> chunks = batch.output<ChunkCount>(chunk_count_);
-    batch.start_kernels();
-    batch.launched(launch_count({anchors_, chunks.device}, batch.stream()));
-    batch.wait({});
-    return {chunks.host, chunks.host + chunk_count_};
+    return size;
   }
 
-  /// Numbers each image's candidates, and measures the images of the tasks that may go on.
-  void admit(const std::vector<ChunkCount>& chunks) {
-    first_rows_.resize(chunk_count_);
-    size_t total = 0;
-    for (HostImage& image : images_) {
-      if (!is_alive(image)) continue;
+  void stage(std::span<PartTask> parts, cuda::Batch& batch) const {
+    const auto on_device = [&](const TensorView& tensor) {
+      return (stream_ ? tensor.elements : batch.put(tensor.elements)).data;
+    };
+    for (PartTask& part : parts) {
+      const DetectInput& input = part.request->input();
+      part.head = part.first > 0 ? (&part - 1)->head : on_device(input.head);
+      if (input.scores) part.scores = part.first > 0 ? (&part - 1)->scores : on_device(*input.scores);
+      part.outcomes = batch.output<ImageOutcome>(part.count).device;
+      if (place_) continue;
+      for_each_output(*part.request, part.outputs, [&]<class T>(T*& address, auto /*field*/, size_t each) {
+        address = batch.output<T>(part.count * part.output_rows * each).device;
+      });
+    }
+  }
+
+  /// The outputs are written in place, so the host reads them at the device's addresses.
+  void run_trip(std::vector<PartTask> parts, bool is_again, const StopCheck& stop) {
+    cuda::BatchSize size = measure(parts);
+    size.adds_to_report = is_again;
+    cuda::Batch batch(context_, size, stream_);
+    stage(parts, batch);
+    MemoryPlan memory = batch.memory_plan();
+    std::vector<Plans> plans = plan(parts, memory);
+    cuda::Queue queue = batch.start_kernels();
+    for (const Plans& each : plans) enqueue(each, batch.signals(false).stop, queue);
+    batch.wait(plans.front().nms.is_long || plans.back().nms.is_long ? stop : StopCheck());
+
+    suppression::RowBudget budget;
+    for (size_t i = 0; i < parts.size(); ++i) {
+      Call& call = *owners_[i];
+      if (!is_again) admit(call, parts[i], budget);
+      if (is_again || call.needed.empty()) collect(call, parts[i]);
+    }
+    if (!place_ || counts.empty() || !outcomes_[0].ok()) return;
+
+    size_t rows = 0;
+    for (const NmsCounts& image : counts) rows += image.kept;
+    const DetectionArrays arrays = (*place_)(rows);
+    if (rows == 0) return;
+    Plan& joining = plans.front().detect;
+    joining.joined = {.indices = arrays.indices,
+                      .boxes = arrays.boxes,
+                      .scores = arrays.scores,
+                      .classes = arrays.classes,
+                      .extras = arrays.extras};
+    queue.launched(launch_finish(joining, queue.stream(), cuda::Start::kInOrder));
+    batch.leave_running();
+  }
+
+  /// After the first trip, whose one part has all of a call's images. Notes what they need if any was past its
+  /// capacity.
+  void admit(Call& call, const PartTask& part, suppression::RowBudget& budget) {
+    const std::span outcomes(part.outcomes, part.count);
+    const bool runs_again =
+        std::ranges::any_of(outcomes, [&](const ImageOutcome& each) { return each.candidates > part.capacity; });
+    for (size_t image = 0; image < outcomes.size(); ++image) {
+      const auto& [report, candidates] = outcomes[image];
       try {
-        const size_t end = image.first_chunk + chunks_for(image.request().shape().anchors);
-        for (size_t chunk = image.first_chunk; chunk < end; ++chunk) {
-          if (chunks[chunk].classless != kNoAnchor)
-            throw image.request().anchor_error(chunks[chunk].classless, suppression::Fault::kFractionalClass);
-          first_rows_[chunk] = static_cast<uint32_t>(image.all.rows);
-          image.all.rows += chunks[chunk].candidates;
-        }
-        if (const auto& admit = tasks_[image.call->task].admit) admit(image.all.rows);
-        suppression::Planner::check_room(total, image.all.rows);
+        if (report.status == ImageStatus::kFractionalClass) throw detect_error(report.status, report.detail);
+        if (const auto& admit = tasks_[call.task].admit) admit(candidates);
+        if (!runs_again) continue;
+        budget.take(1, candidates);
+        call.needed.push_back(candidates);
       } catch (const Error& error) {
-        fail(image, error);
+        outcomes_[call.task] = within_image(error, image);
+        return call.needed.clear();
       }
     }
-    for (const HostImage& image : images_) {
-      if (is_alive(image)) planner_.measure(image.nms_task({}));
-    }
   }
 
-  /// `scratch(array, count)` and `output(array, count)` take the room for one of an image's arrays.
-  template <class Scratch, class Output>
-  static Answer lay_out(HostImage& image, Scratch scratch, Output output) {
-    const auto rows = static_cast<size_t>(image.all.rows);
-    const size_t kept = suppression::most_kept(image.nms_task({}));
-    Answer answer{};
-    scratch(answer.candidates.boxes, rows * image.numbers());
-    scratch(answer.candidates.scores, rows);
-    scratch(answer.candidates.labels, rows);
-    scratch(answer.candidates.anchors, rows);
-    scratch(answer.kept_rows, kept);
-    output(image.boxes, kept * image.numbers());
-    output(image.scores, kept);
-    output(image.extras, kept * image.request().shape().extras);
-    output(image.anchors, kept + 1);
-    output(image.labels, kept);
-    answer.anchors = image.anchors.device;
-    answer.labels = image.labels.device;
-    answer.extras = image.extras.device;
-    return answer;
-  }
-
-  void answer(const StopCheck& stop) {
-    BatchSize size = planner_.size();
-    size.input_bytes += Arena::room_for<uint32_t>(chunk_count_) + Arena::room_for<Answer>(images_.size());
-    size.write_in_place = true;
-    size.part = BatchSize::Part::kSecond;
-    for (HostImage& image : images_) {
-      if (!is_alive(image)) continue;
-      lay_out(
-          image, [&]<class T>(T*&, size_t count) { size.scratch_bytes += Arena::room_for<T>(count); },
-          [&]<class T>(cuda::Output<T>&, size_t count) { size.output_bytes += Arena::room_for<T>(count); });
+  void collect(const Call& call, const PartTask& part) {
+    DetectOutcome& outcome = outcomes_[call.task];
+    for (size_t image = 0; image < part.count && outcome.ok(); ++image) {
+      const ImageReport& report = part.outcomes[image].report;
+      if (report.status != ImageStatus::kOk) {
+        outcome = within_image(detect_error(report.status, report.detail), part.first + image);
+      } else if (place_) {
+        counts.push_back({report.kept, report.dropped, report.truncated});
+      } else {
+        Detections& detections = outcome.value().emplace_back(call.request.no_detections(report));
+        for_each_output(call.request, part.outputs, [&](const auto* address, auto field, size_t each) {
+          const auto* first = address + image * part.output_rows * each;
+          (detections.*field).assign(first, first + report.kept * each);
+        });
+      }
     }
-
-    Batch batch(context_, size, stream_);
-    std::vector<Answer> answers;
-    for (HostImage& image : images_) {
-      Answer& answer = answers.emplace_back();
-      if (!is_alive(image)) continue;
-      answer = lay_out(
-          image, [&]<class T>(T*& array, size_t count) { array = batch.scratch().take<T>(count); },
-          [&]<class T>(cuda::Output<T>& array, size_t count) { array = batch.output<T>(count); });
-      const cuda::Output<suppression::Summary> summary = planner_.add(batch, {.task = image.nms_task(answer.candidates),
-                                                                              .indices = answer.kept_rows,
-                                                                              .boxes = image.boxes.device,
-                                                                              .scores = image.scores.device});
-      image.summary = summary.host;
-      answer.summary = summary.device;
-    }
-    const Answering answering{anchors_, batch.put(first_rows_), batch.put(answers)};
-    planner_.prepare(batch);
-    batch.start_kernels();
-    batch.launched(launch_gather(answering, batch.stream()));
-    planner_.launch(batch, false);
-    batch.launched(launch_look_up(answering, batch.stream()));
-    batch.wait(planner_.is_stoppable() ? stop : StopCheck());
-    for (const HostImage& image : images_) {
-      if (is_alive(image)) collect(image);
-    }
-  }
-
-  void collect(const HostImage& image) {
-    if (const auto refusal = refusal_in(*image.summary, BoxFormat::kXyxy))
-      return fail(image, image.request().anchor_error(image.anchors.host[0], refusal->fault));
-    const size_t kept = image.summary->kept;
-    Detections& detections = outcomes_[image.call->task].value().emplace_back(
-        Detections{.boxes = {image.boxes.host, image.boxes.host + kept * image.numbers()},
-                   .scores = {image.scores.host, image.scores.host + kept},
-                   .classes = {image.labels.host, image.labels.host + kept},
-                   .indices = {image.anchors.host, image.anchors.host + kept},
-                   .extras = {image.extras.host, image.extras.host + kept * image.request().shape().extras},
-                   .truncated = image.summary->truncated != 0,
-                   .dropped = image.summary->census.dropped});
-    image.request().finish(image.index, detections);
   }
 
   CudaContext& context_;
   const std::span<const DetectTask> tasks_;
   const std::optional<CudaStream> stream_;
+  const PlaceDetections* const place_;
   std::vector<DetectOutcome> outcomes_;
   std::deque<Call> calls_;
-  std::vector<HostImage> images_;
-  size_t chunk_count_ = 0;
-  Anchors anchors_{};
-  std::vector<uint32_t> first_rows_;
-  suppression::Planner planner_;
+  std::vector<Call*> owners_;  ///< Of each part of the trip.
+  size_t usual_parts_ = 0;
 };
 
 }  // namespace
 }  // namespace decoding
 
 std::vector<DetectOutcome> detect(CudaContext& context, std::span<const DetectTask> tasks, const StopCheck& stop) {
-  return decoding::Detector(context, tasks, std::nullopt).run(stop);
+  return decoding::Detector(context, tasks, std::nullopt, nullptr).run(stop);
 }
 
 std::vector<DetectOutcome> detect_resident(CudaContext& context, std::span<const DetectTask> tasks, CudaStream stream,
                                            const StopCheck& stop) {
-  return decoding::Detector(context, tasks, stream).run(stop);
+  return decoding::Detector(context, tasks, stream, nullptr).run(stop);
+}
+
+std::vector<NmsCounts> detect_on_device(CudaContext& context, const DetectTask& task, const PlaceDetections& place,
+                                        CudaStream stream, const StopCheck& stop) {
+  decoding::Detector detector(context, {&task, 1}, stream, &place);
+  detector.run(stop)[0].value();
+  return std::move(detector.counts);
 }
 
 }  // namespace winnow

@@ -11,7 +11,7 @@
 
 namespace winnow::decoding {
 
-using suppression::Given;
+using suppression::RawBox;
 
 /// One image's part of a tensor.
 struct Plane {
@@ -24,12 +24,21 @@ struct Plane {
   }
 };
 
+#ifdef __CUDA_ARCH__
+#define WINNOW_UNROLL _Pragma("unroll")
+#else
+#define WINNOW_UNROLL
+#endif
+
 inline constexpr uint32_t kNoClass = UINT32_MAX;
 
 /// One image as a kernel reads it.
 struct Head {
   Plane boxes, scores;  ///< The same tensor, but for `Layout::kBoxesScores`.
   suppression::ThresholdTable thresholds;
+  float lowest_floor;  ///< Of those thresholds. No score at or below it makes a candidate.
+  /// A stored score at or below this, times its objectness, makes no candidate. NaN if there is no such number.
+  float lowest_stored_score;
   uint32_t anchors, classes, extras;
   uint32_t first_class, first_extra, angle;  ///< Channels.
   uint32_t background;                       ///< Or kNoClass.
@@ -45,37 +54,61 @@ WINNOW_SHARED float sigmoid(float logit) {
   return (logit < 0 ? small : 1) / (1 + small);
 }
 
-/// `score_of(label)` is the finished score.
-template <class ScoreOf, class Visit>
-WINNOW_SHARED void choose(const Head& head, ScoreOf score_of, Visit& visit) {
+/// The labels at which an anchor may have a score that passes. They go by groups of 2^`shift`, with a bit for each.
+struct LabelGroups {
+  uint32_t bits = 1;
+  uint32_t shift = 31;
+
+  /// Calls `visit(from, end)` for each run of groups, in order.
+  template <class Visit>
+  WINNOW_SHARED void for_each(uint32_t classes, Visit visit) const {
+    for (uint64_t left = bits; left != 0;) {
+      const uint64_t carried = left + (left & (0 - left));  // The carry clears the lowest run, and marks its end.
+      visit(static_cast<uint32_t>(lowest_bit(left)) << shift,
+            lesser(static_cast<uint32_t>(lowest_bit(carried)) << shift, classes));
+      left &= carried;
+    }
+  }
+};
+
+/// `score_of(label)` is the finished score. Scores are loaded kAtOnce at a time, with no branch between.
+template <uint32_t kAtOnce, class ScoreOf, class Visit>
+WINNOW_SHARED void choose(const Head& head, const LabelGroups& groups, ScoreOf score_of, Visit& visit) {
   const auto offer = [&](uint32_t label, float score) {
     if (passes(score, head.thresholds.of(label))) visit(label, score);
   };
-  if (head.multi_label) {
-    for (uint32_t label = 0; label < head.classes; ++label) {
-      if (label != head.background) offer(label, score_of(label));
-    }
-    return;
-  }
   // A NaN is the best, as in NumPy, so that NMS gets to report it.
-  uint32_t best_label = head.background == 0 ? 1 : 0;
+  uint32_t best_label = 0;
   float best = -INFINITY;
-#ifdef __CUDA_ARCH__
-#pragma unroll 8
-#endif
-  for (uint32_t label = 0; label < head.classes; ++label) {
-    const float score = score_of(label);
-    const bool wins = !(score <= best) & !std::isnan(best) & (label != head.background);
-    best = wins ? score : best;
-    best_label = wins ? label : best_label;
-  }
-  offer(best_label, best);
+  groups.for_each(head.classes, [&](uint32_t from, uint32_t end) {
+    for (uint32_t first = from; first < end; first += kAtOnce) {
+      float scores[kAtOnce];  // NOLINT(modernize-avoid-c-arrays): device code.
+      WINNOW_UNROLL
+      for (uint32_t i = 0; i < kAtOnce; ++i) scores[i] = score_of(lesser(first + i, end - 1));
+      uint32_t may_pass = 0;
+      WINNOW_UNROLL
+      for (uint32_t i = 0; i < kAtOnce; ++i) may_pass |= scores[i] <= head.lowest_floor ? 0 : 1U << i;
+      for (; may_pass != 0; may_pass &= may_pass - 1) {
+        const uint32_t label = first + static_cast<uint32_t>(lowest_bit(may_pass));
+        if (label >= end) break;
+        if (label == head.background) continue;
+        const float score = kAtOnce == 1 ? scores[0] : score_of(label);
+        if (head.multi_label) {
+          offer(label, score);
+        } else if (!(score <= best) && !std::isnan(best)) {
+          best = score;
+          best_label = label;
+        }
+      }
+    }
+  });
+  offer(best_label, best);  // -inf never passes.
 }
 
 /// Calls `visit(label, score)` for each of the anchor's candidates, by rising label. The label is kNoClass where the
 /// head gives one that is not a whole number in [0, 2^31).
-template <class Visit>
-WINNOW_SHARED void for_each_candidate(const Head& head, uint32_t anchor, Visit visit) {
+template <uint32_t kAtOnce = 1, class Visit>
+WINNOW_SHARED void for_each_candidate(const Head& head, uint32_t anchor, const LabelGroups& groups, Visit visit) {
   if (head.layout == Layout::kEndToEnd) {
     const float score = head.scores.at(anchor, 4);
     const float given = head.scores.at(anchor, 5);
@@ -89,8 +122,8 @@ WINNOW_SHARED void for_each_candidate(const Head& head, uint32_t anchor, Visit v
   if (head.activation == Activation::kNone) {
     const float objectness = head.layout == Layout::kYolov5 ? plane.at(anchor, 4) : 1;
     return with_floats(plane.data, plane.dtype, [&](const auto* elements) {
-      choose(
-          head,
+      choose<kAtOnce>(
+          head, groups,
           [&](uint32_t label) {
             return objectness * static_cast<float>(widen(elements[first + label * plane.channel_stride]));
           },
@@ -99,46 +132,70 @@ WINNOW_SHARED void for_each_candidate(const Head& head, uint32_t anchor, Visit v
   }
   const auto logit = [&](uint32_t label) { return plane.at(anchor, head.first_class + label); };
   if (head.activation == Activation::kSigmoid)
-    return choose(
-        head, [&](uint32_t label) { return sigmoid(logit(label)); }, visit);
+    return choose<1>(
+        head, groups, [&](uint32_t label) { return sigmoid(logit(label)); }, visit);
   float top = -INFINITY;
   for (uint32_t label = 0; label < head.classes; ++label) top = logit(label) > top ? logit(label) : top;
   double sum = 0;
   for (uint32_t label = 0; label < head.classes; ++label) sum += exp_of_difference(logit(label), top);
   const double scale = 1 / sum;
-  choose(
-      head, [&](uint32_t label) { return static_cast<float>(exp_of_difference(logit(label), top) * scale); }, visit);
+  choose<1>(
+      head, groups, [&](uint32_t label) { return static_cast<float>(exp_of_difference(logit(label), top) * scale); },
+      visit);
+}
+
+/// As NMS takes it: xyxy or cxcywha, in the network's pixels.
+struct DecodedBox {
+  float numbers[5];  // NOLINT(modernize-avoid-c-arrays): device code.
+  uint32_t count;
+};
+
+WINNOW_SHARED DecodedBox decode_box(const Head& head, uint32_t anchor) {
+  const bool rotated = head.format == BoxFormat::kCxcywha;
+  const Plane& plane = head.boxes;
+  const DecodedBox stored = with_floats(plane.data, plane.dtype, [&](const auto* elements) {
+    const auto at = [&](uint32_t channel) {
+      return static_cast<float>(widen(elements[anchor * plane.anchor_stride + channel * plane.channel_stride]));
+    };
+    return DecodedBox{{at(0), at(1), at(2), at(3), rotated ? at(head.angle) : 0}, 0};
+  });
+  const bool y_first = head.format == BoxFormat::kYxyx;
+  const float even = y_first ? head.scale_y : head.scale_x;
+  const float odd = y_first ? head.scale_x : head.scale_y;
+  const RawBox<float> raw{stored.numbers[0] * even, stored.numbers[1] * odd, stored.numbers[2] * even,
+                          stored.numbers[3] * odd};
+  if (rotated) return {{raw.a + 0.0F, raw.b + 0.0F, raw.c, raw.d, stored.numbers[4]}, 5};  // A centre is never -0.
+  const RawBox<float> corners = corners_of(raw, head.format);
+  return {{corners.a, corners.b, corners.c, corners.d, 0}, 4};
 }
 
 /// One image's candidates, as the arrays of a frame.
 struct Candidates {
-  float* boxes;  ///< xyxy or cxcywha.
+  float* boxes;
   float* scores;
   int32_t* labels;
   uint32_t* anchors;
 
-  WINNOW_SHARED void set(size_t row, const Head& head, uint32_t anchor, uint32_t label, float score) const {
-    const bool y_first = head.format == BoxFormat::kYxyx;
-    const auto number = [&](uint32_t channel) {
-      return head.boxes.at(anchor, channel) * ((channel % 2 == 0) != y_first ? head.scale_x : head.scale_y);
-    };
-    const Given<float> given{number(0), number(1), number(2), number(3)};
-    const bool rotated = head.format == BoxFormat::kCxcywha;
-    const auto [a, b, c, d] = rotated ? given : corners_of(given, head.format);
-    float* box = boxes + row * numbers_per_box(head.format);
-    box[0] = a;
-    box[1] = b;
-    box[2] = c;
-    box[3] = d;
-    if (rotated) box[4] = head.boxes.at(anchor, head.angle);
+  WINNOW_SHARED void set(size_t row, const DecodedBox& box, uint32_t anchor, uint32_t label, float score) const {
+    WINNOW_UNROLL
+    for (uint32_t i = 0; i < 5; ++i) {
+      if (i < box.count) boxes[row * box.count + i] = box.numbers[i];
+    }
+    anchors[row] = anchor;
+    relabel(row, label, score);
+  }
+
+  WINNOW_SHARED void relabel(size_t row, uint32_t label, float score) const {
     scores[row] = score;
     labels[row] = static_cast<int32_t>(label);
-    anchors[row] = anchor;
+  }
+
+  /// Makes NMS read these in place of another image's.
+  WINNOW_SHARED void point(suppression::Input& input) const {
+    input.boxes.data = boxes;
+    input.scores.data = scores;
+    if (input.labels.data != nullptr) input.labels.data = labels;
   }
 };
-
-WINNOW_SHARED void copy_extras(const Head& head, uint32_t anchor, float* out) {
-  for (uint32_t i = 0; i < head.extras; ++i) out[i] = head.boxes.at(anchor, head.first_extra + i);
-}
 
 }  // namespace winnow::decoding

@@ -1,7 +1,9 @@
 #include "detect/request.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "detect/options.h"
-#include "detect/source_image.h"
 #include "nms/request.h"
 
 namespace winnow {
@@ -39,15 +41,24 @@ Plane plane_of(const TensorView& tensor, bool channels_last) {
   return {nullptr, channels_last ? tensor.shape[2] : 1, channels_last ? 1 : tensor.shape[2], tensor.elements.dtype};
 }
 
-const void* start_of_image(const TensorView& tensor, const void* data, size_t image) {
-  return static_cast<const std::byte*>(data) + image * (tensor.elements.bytes() / tensor.shape[0]);
+float lowest_stored_score(const Head& head) {
+  const float floor = head.lowest_floor;
+  if (head.layout == Layout::kEndToEnd || head.activation == Activation::kSoftmax) return NAN;
+  if (head.activation == Activation::kNone) return floor;
+  // The logit of a little less, to allow for rounding.
+  return floor >= 1e-30F ? std::log(std::min(floor, 1.0F) * 0.999F / (1 - std::min(floor, 1.0F) * 0.999F)) : NAN;
+}
+
+int64_t bytes_per_image(const TensorView& tensor) {
+  return tensor.shape[0] == 0 ? 0 : static_cast<int64_t>(tensor.elements.bytes()) / tensor.shape[0];
 }
 
 }  // namespace
 
-Request::Request(const DetectInput& input, const DetectOptions& options)
+Request::Request(const DetectInput& input, const DetectOptions& options, const std::optional<ArrayView>& late_sizes)
     : input_(input),
       options_(options),
+      late_sizes_(late_sizes),
       channels_last_(options.channels_last.value_or(is_usually_channels_last(options.layout))),
       nms_options_(options.nms) {
   check_options(options);
@@ -61,6 +72,10 @@ Request::Request(const DetectInput& input, const DetectOptions& options)
   nms_options_.score_threshold = options.nms.score_threshold.value_or(kDetectScoreThreshold);
   per_class_ = suppression::per_class_table(nms_options_);
   head_.thresholds = suppression::threshold_table(nms_options_, nullptr);
+  head_.lowest_floor = head_.thresholds.usual.score_floor;
+  for (const suppression::Thresholds& own : per_class_)
+    head_.lowest_floor = std::min(head_.lowest_floor, own.score_floor);
+  head_.lowest_stored_score = lowest_stored_score(head_);
 
   nms_options_.box_format = head_.format == BoxFormat::kCxcywha ? BoxFormat::kCxcywha : BoxFormat::kXyxy;
   if (options.class_agnostic && !per_class_.empty()) {  // NMS will see no classes, and decoding has filtered by them.
@@ -87,8 +102,7 @@ Error Request::shape_error(const std::string& cause) const {
     return invalid_argument("head has shape ", given, ", but layout ", to_string(layout), " needs ", expected, cause);
   return invalid_argument("the boxes have shape ", given, " and the scores ",
                           input_.scores ? to_string(input_.scores->shape) : "are missing",
-                          ", but layout boxes_scores needs [B, N, ", numbers_per_box(head_.format), "] and ", expected,
-                          cause);
+                          ", but layout boxes_scores needs [B, N, ", numbers_per_box(), "] and ", expected, cause);
 }
 
 void Request::read_shapes() {
@@ -103,7 +117,7 @@ void Request::read_shapes() {
 
   const int64_t anchors = scores.shape[channels_last_ ? 1 : 2];
   const int64_t channels = scores.shape[channels_last_ ? 2 : 1];
-  if (apart && boxes.shape != Shape{scores.shape[0], anchors, static_cast<int64_t>(numbers_per_box(head_.format))})
+  if (apart && boxes.shape != Shape{scores.shape[0], anchors, static_cast<int64_t>(numbers_per_box())})
     throw shape_error();
   if (anchors > static_cast<int64_t>(kMaxNmsRows) || channels > kMostChannels) {
     throw Error(Code::kResourceExhausted, concat("shape ", to_string(scores.shape), " has more than the ", kMaxNmsRows,
@@ -113,7 +127,7 @@ void Request::read_shapes() {
   head_.scores = plane_of(scores, channels_last_);
   head_.anchors = static_cast<uint32_t>(anchors);
   read_channels(channels);
-  shape_ = {static_cast<size_t>(scores.shape[0]), head_.anchors, head_.classes, head_.extras};
+  shape_ = {static_cast<size_t>(scores.shape[0]), head_.anchors, head_.classes, head_.extras, numbers_per_box()};
 }
 
 void Request::read_channels(int64_t channels) {
@@ -147,9 +161,16 @@ void Request::read_channels(int64_t channels) {
 void Request::check_sizes() const {
   if (options_.network_size) check_size(*options_.network_size, "the network's size");
   const std::vector<ImageSize>& sizes = input_.image_sizes;
-  if (sizes.empty()) return;
-  if (sizes.size() != 1 && sizes.size() != shape_.images)
-    throw invalid_argument("there are ", sizes.size(), " image sizes for ", shape_.images,
+  if (sizes.empty() && !late_sizes_) return;
+  if (late_sizes_) {
+    checked(late_sizes_->dtype, "dtype of the image sizes");
+    if (!sizes.empty()) throw invalid_argument("the image sizes are given twice");
+    if (late_sizes_->size % 2 != 0)
+      throw invalid_argument("the image sizes have ", late_sizes_->size, " numbers, which is not 2 an image");
+  }
+  const size_t count = late_sizes_ ? late_sizes_->size / 2 : sizes.size();
+  if (count != 1 && count != shape_.images)
+    throw invalid_argument("there are ", count, " image sizes for ", shape_.images,
                            " images; give one for each, or one for all");
   for (size_t i = 0; i < sizes.size(); ++i) check_size(sizes[i], concat("the size of image ", i));
   if (!options_.network_size && !options_.normalized)
@@ -165,51 +186,54 @@ void Request::check_sizes() const {
   }
 }
 
-const ImageSize* Request::size_of_image(size_t image) const {
-  const std::vector<ImageSize>& sizes = input_.image_sizes;
-  return sizes.empty() ? nullptr : &sizes[sizes.size() == 1 ? 0 : image];
+size_t Request::most_kept(size_t candidates) const {
+  return std::min<size_t>(candidates, suppression::cap_of(nms_options_.max_output));
 }
 
-Head Request::head_of(size_t image, const void* head, const void* scores,
-                      const suppression::Thresholds* per_class) const {
-  Head out = head_;
-  out.boxes.data = start_of_image(input_.head, head, image);
-  out.scores.data = input_.scores ? start_of_image(*input_.scores, scores, image) : out.boxes.data;
-  out.thresholds.per_class = per_class;
-  const ImageSize* unit = !options_.normalized    ? nullptr
-                          : options_.network_size ? &*options_.network_size
-                                                  : size_of_image(image);
-  out.scale_x = unit != nullptr ? static_cast<float>(unit->width) : 1;
-  out.scale_y = unit != nullptr ? static_cast<float>(unit->height) : 1;
+Images Request::images(const void* head, const void* scores, const suppression::Thresholds* per_class,
+                       const ImageSize* sizes) const {
+  static_assert(sizeof(ImageSize) == 2 * sizeof(int32_t));
+  const std::vector<ImageSize>& given = input_.image_sizes;
+  Images out{.first = head_,
+             .boxes_step = bytes_per_image(input_.head),
+             .scores_step = bytes_per_image(input_.scores ? *input_.scores : input_.head),
+             .sizes = {given.size() > 1 ? sizes : nullptr, 2, DType::kInt32},
+             .size = given.size() == 1 ? given[0] : ImageSize{},
+             .network = options_.network_size.value_or(ImageSize{}),
+             .resize = options_.resize,
+             .normalized = options_.normalized};
+  if (late_sizes_) out.sizes = {late_sizes_->data, late_sizes_->size == 2 ? 0 : 2, late_sizes_->dtype};
+  out.first.boxes.data = head;
+  out.first.scores.data = input_.scores ? scores : head;
+  out.first.thresholds.per_class = per_class;
   return out;
 }
 
-NmsFrame Request::frame_of(const Candidates& candidates, const Tile& all) const {
-  const auto rows = static_cast<size_t>(all.rows);
-  return {{candidates.boxes, rows * numbers_per_box(head_.format), DType::kFloat32},
+Images Request::images_on_host() const {
+  return images(input_.head.elements.data, input_.scores ? input_.scores->elements.data : nullptr, per_class_.data(),
+                input_.image_sizes.data());
+}
+
+Images Request::images_on_device(const void* head, const void* scores, MemoryPlan& memory) const {
+  const std::vector<ImageSize>& sizes = input_.image_sizes;
+  const auto* per_class = memory.table<suppression::Thresholds>(
+      per_class_.size(), [this]() -> auto& { return per_class_; });
+  return images(head, scores, per_class,
+                memory.table<ImageSize>(
+                    sizes.size() > 1 ? sizes.size() : 0, [&]() -> auto& { return sizes; }));
+}
+
+NmsFrame Request::frame_of(const Candidates& candidates, size_t rows) const {
+  return {{candidates.boxes, rows * numbers_per_box(), DType::kFloat32},
           {candidates.scores, rows, DType::kFloat32},
-          options_.class_agnostic ? std::nullopt : std::optional(ArrayView(candidates.labels, rows, DType::kInt32)),
-          {&all, 1}};
+          options_.class_agnostic ? std::nullopt : std::optional(ArrayView(candidates.labels, rows, DType::kInt32))};
 }
 
-void Request::finish(size_t image, Detections& detections) const {
-  detections.numbers_per_box = numbers_per_box(head_.format);
-  detections.extras_per_box = head_.extras;
-  if (const ImageSize* size = size_of_image(image))
-    Fit(options_.network_size.value_or(*size), *size, options_.resize).undo(detections);
-}
-
-Error Request::anchor_error(uint32_t anchor, suppression::Fault fault) const {
-  using suppression::Fault;
-  // The usual message would suggest a box_format, which this layout fixes.
-  const bool is_swapped_end_to_end = fault == Fault::kSwapped && head_.layout == Layout::kEndToEnd;
-  const Error cause =
-      fault == Fault::kFractionalClass ? invalid_argument("the class is not a whole number in [0, 2^31)")
-      : is_swapped_end_to_end
-          ? invalid_argument(
-                "the corners are swapped (x2 < x1 or y2 < y1); check the layout, or set invalid to repair or drop")
-          : suppression::fault_error(fault, head_.format);
-  return cause.within(concat("anchor ", anchor));
+Detections Request::no_detections(const ImageReport& report) const {
+  return {.truncated = report.truncated,
+          .dropped = report.dropped,
+          .numbers_per_box = numbers_per_box(),
+          .extras_per_box = shape_.extras};
 }
 
 }  // namespace decoding

@@ -49,16 +49,10 @@ std::vector<float> overlaps_with_keepers(const Candidates& candidates, std::span
 }
 
 }  // namespace
-}  // namespace suppression
 
-NmsResult nms(CpuContext& context, const NmsFrame& frame, const NmsOptions& options, const StopCheck& stop) {
-  using namespace suppression;
-  check(options);
-  check(frame, options.box_format);
-  const size_t rows = frame.rows();
-  const std::vector<Thresholds> per_class = per_class_table(options);
-  const std::vector<Shift> shifts = shift_table(frame);
-  const Input input = input_of(frame, {}, options, per_class.data(), shifts.data());
+Suppressed suppress_frame(CpuContext& context, const Input& input, const NmsOptions& options, bool gives_boxes,
+                          const StopCheck& stop) {
+  const size_t rows = input.rows;
   CpuScratch scratch(context, read_scratch_bytes(input) + Arena::room_for<uint64_t>(rows) +
                                   Arena::room_for<float>(rows) + Arena::room_for<uint32_t>(rows) +
                                   suppress_scratch_bytes(rows));
@@ -67,7 +61,7 @@ NmsResult nms(CpuContext& context, const NmsFrame& frame, const NmsOptions& opti
                                               .first(std::min<size_t>(keys.size(), cap_of(options.max_candidates)));
 
   auto* scores = scratch.take<float>(rows);
-  if (gives_boxes(frame, options)) {
+  if (gives_boxes) {
     for (const uint64_t key : order) scores[static_cast<uint32_t>(key)] = score_in_key(key);
   }
 
@@ -92,10 +86,22 @@ NmsResult nms(CpuContext& context, const NmsFrame& frame, const NmsOptions& opti
   result.indices.assign(kept_rows, kept_rows + kept);
   result.truncated = order.size() < keys.size() || kept < standing;
   if (finds_keepers && kept < standing) forget_cut_keepers(result);
-  if (gives_boxes(frame, options)) give_boxes(input, candidates, scores, result, stop);
+  if (gives_boxes) give_boxes(input, candidates, scores, result, stop);
   if (options.return_overlap) result.overlap = overlaps_with_keepers(candidates, result.keeper, stop);
   if (!options.return_keeper) result.keeper = std::vector<int64_t>();
-  return result;
+  return {std::move(result), static_cast<uint32_t>(keys.size())};
+}
+
+}  // namespace suppression
+
+NmsResult nms(CpuContext& context, const NmsFrame& frame, const NmsOptions& options, const StopCheck& stop) {
+  using namespace suppression;
+  check(options);
+  check(frame, options.box_format);
+  const std::vector<Thresholds> per_class = per_class_table(options);
+  const std::vector<Shift> shifts = shift_table(frame);
+  const Input input = input_of(frame, {}, options, per_class.data(), shifts.data());
+  return suppress_frame(context, input, options, gives_boxes(frame, options), stop).result;
 }
 
 }  // namespace winnow

@@ -41,7 +41,7 @@ bool read_plain(const Input& input, float* corners, int64_t* labels, ReadRows& o
     std::copy_n(given, 4 * rows, corners);
   } else {
     for (size_t i = 0; i < 4 * rows; i += 4) {
-      const Given<float> box = corners_of<float>({given[i], given[i + 1], given[i + 2], given[i + 3]}, input.format);
+      const RawBox<float> box = corners_of<float>({given[i], given[i + 1], given[i + 2], given[i + 3]}, input.format);
       std::memcpy(corners + i, &box, sizeof(box));
     }
   }
@@ -78,7 +78,7 @@ ReadRows read_frame(const Input& input, Arena& scratch, const StopCheck& stop) {
   for (uint32_t index = 0; index < input.rows; ++index) {
     meter.spend(kOverlapCost);
     const Row row =
-        read_any_row(input, index, read_given<float>(input, index), shapes != nullptr ? shapes + index : nullptr);
+        read_any_row(input, index, read_raw_box<float>(input, index), shapes != nullptr ? shapes + index : nullptr);
     if (row.fate == Fate::kRefused) throw RowError(index, row.fault, input.format);
     if (row.fate == Fate::kDropped) ++out.dropped;
     if (row.fate != Fate::kCandidate) continue;

@@ -35,9 +35,9 @@ class Softener {
         scores_(scores),
         rule_(work.candidates.rule<AnyOverlap>()),
         pages_(divide_up<size_t>(work.order.size(), kPageBoxes)),
-        claims_(pages_.size() * kPageBoxes),
+        priorities_(pages_.size() * kPageBoxes),
         tournament_(2 * pages_.size() + 2) {
-    for (size_t rank = 0; rank < claims_.size(); ++rank) remove(rank);
+    for (size_t rank = 0; rank < priorities_.size(); ++rank) remove(rank);
     for (size_t rank = 0; rank < work.order.size(); ++rank) {
       const auto row = static_cast<uint32_t>(work.order[rank]);
       const Box box = work.candidates.box(row);
@@ -46,7 +46,7 @@ class Softener {
       page.y1[rank % kPageBoxes] = box.y1;
       page.x2[rank % kPageBoxes] = box.x2;
       page.y2[rank % kPageBoxes] = box.y2;
-      claims_[rank] = claim_of(scores[row], row);
+      priorities_[rank] = priority_of(scores[row], row);
     }
     for (size_t page = 0; page < pages_.size(); ++page) replay(page);
   }
@@ -65,14 +65,14 @@ class Softener {
 
  private:
   HWY_INLINE void remove(size_t rank) {
-    claims_[rank] = 0;
+    priorities_[rank] = 0;
     pages_[rank / kPageBoxes].x1[rank % kPageBoxes] = INFINITY;  // It touches nothing.
   }
 
   HWY_INLINE void replay(size_t page) {
-    const uint64_t* claims = &claims_[page * kPageBoxes];
+    const uint64_t* priorities = &priorities_[page * kPageBoxes];
     size_t node = pages_.size() + page;
-    tournament_[node] = *std::max_element(claims, claims + kPageBoxes);
+    tournament_[node] = *std::max_element(priorities, priorities + kPageBoxes);
     for (; node > 1; node /= 2) tournament_[node / 2] = std::max(tournament_[node], tournament_[node ^ 1]);
   }
 
@@ -80,7 +80,7 @@ class Softener {
     size_t node = 1;
     while (node < pages_.size()) node = 2 * node + (tournament_[2 * node] == tournament_[1] ? 0 : 1);
     size_t rank = (node - pages_.size()) * kPageBoxes;
-    while (claims_[rank] != tournament_[1]) ++rank;
+    while (priorities_[rank] != tournament_[1]) ++rank;
     return rank;
   }
 
@@ -98,10 +98,10 @@ class Softener {
         const float overlap = rule_.between(box, taken, candidates.box(row), row);
         const float score = decayed(input_, scores_[row], overlap, candidates.threshold(row));
         if (score == scores_[row]) continue;
-        lost_best |= claims_[rank] == tournament_[pages_.size() + page];
+        lost_best |= priorities_[rank] == tournament_[pages_.size() + page];
         scores_[row] = unless_dropped(input_, score, label);
-        claims_[rank] = claim_of(scores_[row], row);
-        if (claims_[rank] == 0) remove(rank);
+        priorities_[rank] = priority_of(scores_[row], row);
+        if (priorities_[rank] == 0) remove(rank);
       }
       if (lost_best) replay(page);
     }
@@ -112,8 +112,8 @@ class Softener {
   const Suppression& work_;
   float* const scores_;
   const AnyOverlap rule_;
-  std::vector<SoftPage> pages_;  ///< By rank, as are the claims.
-  std::vector<uint64_t> claims_;
+  std::vector<SoftPage> pages_;  ///< By rank, as are the priorities.
+  std::vector<uint64_t> priorities_;
   std::vector<uint64_t> tournament_;  ///< Node i is the greater of 2i and 2i + 1, and the last are the pages' best.
 };
 

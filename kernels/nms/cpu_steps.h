@@ -16,6 +16,15 @@ namespace winnow::suppression {
 /// In nanoseconds, for a StopMeter: one rotated overlap, or reading one row that needs more than checking.
 inline constexpr size_t kOverlapCost = 100;
 
+struct Suppressed {
+  NmsResult result;
+  uint32_t candidates;  ///< The valid rows that passed the score threshold.
+};
+
+/// All the steps below, for a contiguous frame and options that have been checked. Throws a RowError for a refused row.
+Suppressed suppress_frame(CpuContext& context, const Input& input, const NmsOptions& options, bool gives_boxes,
+                          const StopCheck& stop);
+
 /// A frame's rows once they are read. Only those that take part need hold anything.
 struct Candidates {
   const float* corners;         ///< xyxy, four a row.
@@ -25,7 +34,7 @@ struct Candidates {
   Metric metric;
   const Rotated* shapes;  ///< Null for upright boxes. With them, `corners` are their hulls.
 
-  /// Its ids are rows.
+  /// The rule knows a box by its row.
   template <class Rule>
   WINNOW_SHARED Rule rule() const {
     return {metric, shapes};

@@ -172,7 +172,8 @@ class Suppressor {
     if constexpr (kDecidesInLanes) return true;
     meter_.spend(kOverlapCost);
     const Box box = group_.box(lane);
-    return rule_.suppresses(kept.box, kept.row, box, row_at(group_.rank[lane]), limit_of(box, group_.threshold[lane]));
+    return rule_.suppresses(kept.box, kept.row, box, row_at(group_.rank[lane]),
+                            criterion_of(box, group_.threshold[lane]));
   }
 
   /// Fills the group with the next candidates that are at risk. The others on the way are kept.
@@ -185,18 +186,18 @@ class Suppressor {
       __builtin_prefetch(candidates.corners + size_t{4} * row_at(std::min(size_t{rank} + 2 * kGroup, count - 1)));
       const uint32_t row = row_at(rank);
       const Box box = candidates.box(row);
-      const Limit limit{area(box), candidates.threshold(row), 0};
+      const Criterion criterion{area(box), candidates.threshold(row), 0};
       group_.x1[size] = box.x1;
       group_.y1[size] = box.y1;
       group_.x2[size] = box.x2;
       group_.y2[size] = box.y2;
-      group_.threshold[size] = limit.threshold;
+      group_.threshold[size] = criterion.threshold;
       group_.rank[size] = rank;
       if constexpr (kLabels) {
         group_.label_low[size] = static_cast<uint32_t>(candidates.label(row));
         group_.label_high[size] = static_cast<uint32_t>(candidates.label(row) >> 32);
       }
-      const bool at_risk = is_at_risk(limit);
+      const bool at_risk = is_at_risk(criterion);
       is_kept_[rank] = !at_risk;
       size += at_risk ? 1 : 0;
     }
@@ -209,10 +210,10 @@ class Suppressor {
     uint32_t divide = 0;
 #pragma GCC unroll 1
     for (uint32_t lane = 0; lane < kGroup; ++lane) {
-      const Limit limit = limit_of(group_.box(lane), group_.threshold[lane]);
-      group_.half_gap[lane] = limit.half_gap;
+      const Criterion criterion = criterion_of(group_.box(lane), group_.threshold[lane]);
+      group_.half_gap[lane] = criterion.half_gap;
       group_.suppressor[lane] = kNobody;
-      divide |= ((lane < size) & !is_well_scaled(limit)) ? 1 : 0;
+      divide |= ((lane < size) & !is_well_scaled(criterion)) ? 1 : 0;
     }
     group_.divide = divide != 0;
     group_.any_will_do = work_.keeper == nullptr;
@@ -263,7 +264,7 @@ class Suppressor {
     uint32_t cells_left = kGroup * kListedCells + kept_count_ / kKeptPerCell;
     for (uint32_t lane = 0; lane < group_.size; ++lane) {
       const Box box = group_.box(lane);
-      const Neighbourhood near(box, least_share(rule_, limit_of(box, group_.threshold[lane])), grid.levels());
+      const Neighbourhood near(box, least_share(rule_, criterion_of(box, group_.threshold[lane])), grid.levels());
       const bool listed = near.for_each(group_.label(lane), cells_left, [&](uint32_t hash) HWY_ATTR {
         --cells_left;
         if (counts[lane] == kListedCells) {

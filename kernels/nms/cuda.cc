@@ -1,6 +1,8 @@
-// NMS on the GPU, from the host's side: getting frames to the planner and answers back.
+// NMS calls that wait for the GPU: they stage frames for the device core, and bring its answers back.
 
-#include "nms/cuda_planner.h"
+#include "cuda/batch.h"
+#include "nms/cuda_launch.h"
+#include "nms/planner.h"
 
 namespace winnow {
 namespace suppression {
@@ -10,103 +12,130 @@ namespace {
 constexpr size_t kReadInPlaceBytes = size_t{256} << 10;
 constexpr size_t kWriteInPlaceKeeperBytes = size_t{32} << 10;  // Keepers are written out of order.
 
-/// Measures the task for the batch, or returns why it cannot be in it.
-std::optional<Error> admit(Planner& planner, const NmsTask& task) {
-  try {
-    if (!planner.has_just_measured(task.options)) check(*task.options);
-    check(task.frame, task.options->box_format);
-    planner.measure(task);
-    return std::nullopt;
-  } catch (const Error& error) {
-    return error;
+/// The tasks of a batch that passed their checks.
+class Admitted {
+ public:
+  Admitted(CudaContext& context, size_t most) : strategy_(context.state().options.nms_strategy) {
+    tasks.reserve(most);
+    places.reserve(most);
   }
+
+  /// Returns why not.
+  std::optional<Error> admit(const ResidentNmsTask& task, size_t place) {
+    try {
+      // Checking options sorts their table, which is too slow to do for each of thousands of frames.
+      if (tasks.empty() || tasks.back().task.options != task.task.options) check(*task.task.options);
+      check(task.task.frame, task.task.options->box_format);
+      budget_.take(1, task.task.frame.rows());
+    } catch (const Error& error) {
+      return error;
+    }
+    tasks.push_back(task);
+    places.push_back(place);
+    return std::nullopt;
+  }
+
+  /// What the tasks need besides their own arrays.
+  cuda::BatchSize size() const {
+    cuda::BatchSize size{.output_bytes = Arena::room_for<Summary>(tasks.size()), .flag_count = 1};
+    plan_frames(tasks, nullptr, strategy_, size.plan);
+    return size;
+  }
+
+  /// The tasks must by now point to memory that the device can reach. Returns a summary for each.
+  const Summary* run(cuda::Batch& batch, const StopCheck& stop) const {
+    const cuda::Output<Summary> summaries = batch.output<Summary>(tasks.size());
+    MemoryPlan memory = batch.memory_plan();
+    const std::vector<Plan> plans = plan_frames(tasks, summaries.device, strategy_, memory);
+    cuda::Queue queue = batch.start_kernels();
+    for (const Plan& plan : plans) enqueue(plan, batch.signals(&plan == &plans.back()), queue);
+    batch.wait(plans.front().is_long || plans.back().is_long ? stop : StopCheck());
+    return summaries.host;
+  }
+
+  std::vector<ResidentNmsTask> tasks;
+  std::vector<size_t> places;  ///< Of each among the caller's.
+
+ private:
+  NmsStrategy strategy_;
+  RowBudget budget_;
+};
+
+Outcome<NmsCounts> counts_of(const Summary& summary, const NmsOptions& options) {
+  const Census& census = summary.census;
+  if (census.refusal != kNone) return RowError(census.refused_row(), census.fault(), options.box_format);
+  return NmsCounts{summary.kept, census.dropped, summary.truncated != 0};
 }
 
-void run(Planner& planner, cuda::Batch& batch, const StopCheck& stop) {
-  planner.prepare(batch);
-  batch.start_kernels();
-  planner.launch(batch, true);
-  batch.wait(planner.is_stoppable() ? stop : StopCheck());
+/// Calls `visit(address, result, count)` for each array of an answer with `kept` rows.
+template <class Visit>
+void for_each_output(ResidentNmsTask& views, size_t kept, NmsResult& result, Visit visit) {
+  const NmsFrame& frame = views.task.frame;
+  const NmsOptions& options = *views.task.options;
+  const size_t boxes = gives_boxes(frame, options) ? kept : 0;
+  visit(views.indices, result.indices, kept);
+  visit(views.boxes, result.boxes, boxes * numbers_per_box(options.box_format));
+  visit(views.scores, result.scores, boxes);
+  visit(views.keeper, result.keeper, options.return_keeper ? frame.rows() : 0);
+  visit(views.overlap, result.overlap, options.return_overlap ? frame.rows() : 0);
 }
 
-size_t most_boxes(const NmsTask& task) { return gives_boxes(task.frame, *task.options) ? most_kept(task) : 0; }
-size_t keeper_count(const NmsTask& task) { return task.options->return_keeper ? task.frame.rows() : 0; }
-size_t overlap_count(const NmsTask& task) { return task.options->return_overlap ? task.frame.rows() : 0; }
+size_t most_kept(const NmsTask& task) { return std::min<size_t>(task.frame.rows(), cap_of(task.options->max_output)); }
 
 }  // namespace
 }  // namespace suppression
 
 std::vector<Outcome<NmsResult>> nms(CudaContext& context, std::span<const NmsTask> tasks, const StopCheck& stop) {
   using namespace suppression;
-  struct Admitted {
-    size_t index;
-    const Summary* summary = nullptr;
-    cuda::Output<int64_t> indices{}, keeper{};
-    cuda::Output<float> boxes{}, scores{}, overlap{};
-  };
   std::vector<Outcome<NmsResult>> outcomes(tasks.size(), NmsResult());
-  std::vector<Admitted> admitted;
-  Planner planner(context.state().options.nms_strategy);
+  Admitted admitted(context, tasks.size());
   for (size_t i = 0; i < tasks.size(); ++i) {
-    if (const std::optional<Error> error = admit(planner, tasks[i])) {
-      outcomes[i] = *error;
-    } else {
-      admitted.push_back({i});
-    }
+    if (const std::optional<Error> error = admitted.admit({tasks[i]}, i)) outcomes[i] = *error;
   }
-  if (planner.is_empty()) return outcomes;
+  if (admitted.tasks.empty()) return outcomes;
 
-  cuda::BatchSize size = planner.size();
+  cuda::BatchSize size = admitted.size();
   size_t keeper_bytes = 0;
-  for (const Admitted& each : admitted) {
-    const NmsTask& task = tasks[each.index];
-    size.input_bytes += Arena::room_for(task.frame.boxes.bytes()) + Arena::room_for(task.frame.scores.bytes()) +
-                        Arena::room_for(task.frame.classes ? task.frame.classes->bytes() : 0);
-    size.output_bytes += Arena::room_for<int64_t>(most_kept(task)) + Arena::room_for<float>(most_boxes(task)) +
-                         Arena::room_for<float>(most_boxes(task) * numbers_per_box(task.options->box_format));
-    keeper_bytes += Arena::room_for<int64_t>(keeper_count(task)) + Arena::room_for<float>(overlap_count(task));
+  NmsResult unused;
+  for (ResidentNmsTask& views : admitted.tasks) {
+    const NmsFrame& frame = views.task.frame;
+    size.input_bytes += Arena::room_for(frame.boxes.bytes()) + Arena::room_for(frame.scores.bytes()) +
+                        Arena::room_for(frame.classes ? frame.classes->bytes() : 0);
+    for_each_output(views, most_kept(views.task), unused, [&]<class T>(T*&, std::vector<T>&, size_t count) {
+      size.output_bytes += Arena::room_for<T>(count);
+    });
+    keeper_bytes += views.task.options->return_keeper ? Arena::room_for<int64_t>(frame.rows()) : 0;
   }
-  size.output_bytes += keeper_bytes;
-  size.read_in_place = size.input_bytes <= kReadInPlaceBytes && !planner.has_frame_table();
+  size.read_in_place =
+      size.input_bytes + size.plan.table_bytes() <= kReadInPlaceBytes && admitted.tasks.size() <= Plan::kInlineFrames;
   size.write_in_place = keeper_bytes <= kWriteInPlaceKeeperBytes;
 
   cuda::Batch batch(context, size);
-  for (Admitted& each : admitted) {
-    const NmsTask& task = tasks[each.index];
-    NmsFrame staged{batch.put(task.frame.boxes), batch.put(task.frame.scores)};
-    staged.tiles = task.frame.tiles;
-    if (task.frame.classes) staged.classes = batch.put(*task.frame.classes);
-    each.indices = batch.output<int64_t>(most_kept(task));
-    each.keeper = batch.output<int64_t>(keeper_count(task));
-    each.boxes = batch.output<float>(most_boxes(task) * numbers_per_box(task.options->box_format));
-    each.scores = batch.output<float>(most_boxes(task));
-    each.overlap = batch.output<float>(overlap_count(task));
-    each.summary = planner
-                       .add(batch, {.task = {staged, task.options},
-                                    .indices = each.indices.device,
-                                    .keeper = each.keeper.device,
-                                    .boxes = each.boxes.device,
-                                    .scores = each.scores.device,
-                                    .overlap = each.overlap.device})
-                       .host;
+  for (ResidentNmsTask& views : admitted.tasks) {
+    NmsFrame& frame = views.task.frame;
+    frame.boxes = batch.put(frame.boxes);
+    frame.scores = batch.put(frame.scores);
+    if (frame.classes) frame.classes = batch.put(*frame.classes);
+    for_each_output(views, most_kept(views.task), unused, [&]<class T>(T*& address, std::vector<T>&, size_t count) {
+      address = batch.output<T>(count).device;
+    });
   }
-  run(planner, batch, stop);
+  const Summary* summaries = admitted.run(batch, stop);
 
-  for (const auto& [index, summary, indices, keeper, boxes, scores, overlap] : admitted) {
-    const NmsTask& task = tasks[index];
-    if (const auto error = refusal_in(*summary, task.options->box_format)) {
-      outcomes[index] = *error;
+  for (size_t i = 0; i < admitted.tasks.size(); ++i) {
+    Outcome<NmsResult>& outcome = outcomes[admitted.places[i]];
+    const Outcome<NmsCounts> counts = counts_of(summaries[i], *admitted.tasks[i].task.options);
+    if (!counts.ok()) {
+      outcome = counts.error();
       continue;
     }
-    const size_t box_count = std::min<size_t>(summary->kept, most_boxes(task));
-    outcomes[index].value() = {
-        .indices = {indices.host, indices.host + summary->kept},
-        .truncated = summary->truncated != 0,
-        .dropped = summary->census.dropped,
-        .keeper = {keeper.host, keeper.host + keeper_count(task)},
-        .boxes = {boxes.host, boxes.host + box_count * numbers_per_box(task.options->box_format)},
-        .scores = {scores.host, scores.host + box_count},
-        .overlap = {overlap.host, overlap.host + overlap_count(task)}};
+    NmsResult& result = outcome.value();
+    result.truncated = counts.value().truncated;
+    result.dropped = counts.value().dropped;
+    for_each_output(admitted.tasks[i], counts.value().kept, result,
+                    [&]<class T>(T*& address, std::vector<T>& values, size_t count) {
+                      values.assign(batch.on_host(address), batch.on_host(address) + count);
+                    });
   }
   return outcomes;
 }
@@ -115,34 +144,22 @@ std::vector<Outcome<NmsCounts>> nms_resident(CudaContext& context, std::span<con
                                              CudaStream stream, const StopCheck& stop) {
   using namespace suppression;
   std::vector<Outcome<NmsCounts>> outcomes(tasks.size(), NmsCounts());
-  Planner planner(context.state().options.nms_strategy);
+  Admitted admitted(context, tasks.size());
   for (size_t i = 0; i < tasks.size(); ++i) {
     if (tasks[i].task.options->return_overlap && tasks[i].overlap == nullptr && tasks[i].task.frame.rows() > 0) {
       outcomes[i] = invalid_argument("return_overlap needs device memory for the overlap");
-    } else if (const std::optional<Error> error = admit(planner, tasks[i].task)) {
+    } else if (const std::optional<Error> error = admitted.admit(tasks[i], i)) {
       outcomes[i] = *error;
     }
   }
-  if (planner.is_empty()) return outcomes;
+  if (admitted.tasks.empty()) return outcomes;
 
-  cuda::BatchSize size = planner.size();
+  cuda::BatchSize size = admitted.size();
   size.write_in_place = true;
   cuda::Batch batch(context, size, stream);
-  std::vector<const Summary*> summaries(tasks.size());
-  for (size_t i = 0; i < tasks.size(); ++i) {
-    if (outcomes[i].ok()) summaries[i] = planner.add(batch, tasks[i]).host;
-  }
-  run(planner, batch, stop);
-
-  for (size_t i = 0; i < tasks.size(); ++i) {
-    const Summary* summary = summaries[i];
-    if (summary == nullptr) continue;
-    if (const auto error = refusal_in(*summary, tasks[i].task.options->box_format)) {
-      outcomes[i] = *error;
-    } else {
-      outcomes[i] = NmsCounts{summary->kept, summary->census.dropped, summary->truncated != 0};
-    }
-  }
+  const Summary* summaries = admitted.run(batch, stop);
+  for (size_t i = 0; i < admitted.tasks.size(); ++i)
+    outcomes[admitted.places[i]] = counts_of(summaries[i], *admitted.tasks[i].task.options);
   return outcomes;
 }
 

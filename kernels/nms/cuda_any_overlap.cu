@@ -2,6 +2,7 @@
 
 namespace winnow::suppression {
 
-template cudaError_t launch<AnyOverlap>(const Plan& plan, cudaStream_t stream);
+template cudaError_t launch_steps<AnyOverlap, false>(const Plan& plan, uint32_t blocks, cudaStream_t stream,
+                                                     Start start);
 
 }  // namespace winnow::suppression

@@ -2,11 +2,11 @@
 
 // kDecide: greedy suppression without a serial scan and without a matrix.
 //
-// A block owns a tile of 32 consecutive ranks, its "members". It looks for "rivals": better boxes that would suppress
+// A block owns a strip of 32 consecutive ranks, its "members". It looks for "rivals": better boxes that would suppress
 // a member if they were kept. A rival known to be kept does so at once; an undecided one is remembered and watched.
 // A member is kept when it has no rival left, and each decision is published as it is made. So the time spent waiting
 // follows the longest chain of boxes that really depend on each other, a handful in detector output, and a chain
-// crosses a whole tile in registers.
+// crosses a whole strip in registers.
 
 #include "nms/cuda_sieve.cuh"
 #include "nms/cuda_task.cuh"
@@ -18,18 +18,19 @@ inline constexpr uint32_t kWatchDepth = 8;     ///< Undecided rivals that a thre
 inline constexpr uint32_t kScanDepth = 4;      ///< Boxes that a thread loads at once.
 inline constexpr uint32_t kScanPerLookup = 8;  ///< Boxes that a scan covers in the time of one entry of the grid.
 inline constexpr uint32_t kFreeLookups = 128;
+inline constexpr uint32_t kScanPerStopCheck = 16 * kScanDepth * kChunk;
 
 struct Watched {
   uint32_t rival;
   uint32_t members;  ///< A bit for each that it would suppress.
 };
 
-struct TileShared {
-  Box boxes[kTile];
-  Limit limits[kTile];
-  int64_t labels[kTile];
-  uint32_t keepers[kTile];           ///< The best kept rival so far, or kNone.
-  uint32_t inner_rivals[kTile];      ///< A bit for each rival within the tile.
+struct StripShared {
+  Box boxes[kStrip];
+  Criterion criteria[kStrip];
+  int64_t labels[kStrip];
+  uint32_t keepers[kStrip];          ///< The best kept rival so far, or kNone.
+  uint32_t inner_rivals[kStrip];     ///< A bit for each rival within the strip.
   uint32_t waiting[kChunk / kWarp];  ///< By warp: the members that have an undecided rival.
   uint32_t unpruned;                 ///< The members that the grid gave up on.
   Sieve::Shared sieve;
@@ -39,12 +40,12 @@ struct TileShared {
 template <class Rule>
 class Decider {
  public:
-  __device__ Decider(const Task& task, TileShared& shared)
+  __device__ Decider(const Task& task, StripShared& shared)
       : task_(task),
         rule_(task.rule<Rule>()),
         shared_(shared),
-        standings_(task.standings()),
-        first_(task.index * kTile) {}
+        verdicts_(task.verdicts()),
+        first_(task.index * kStrip) {}
 
   __device__ void decide() {
     if (first_ >= task_.rows()) return;
@@ -53,8 +54,8 @@ class Decider {
       if (threadIdx.x == 0) task_.kept_masks()[task_.index] = 0;
       return;
     }
-    const Limit limit = shared_.limits[lane()];
-    const uint32_t at_risk = ballot(is_at_risk(limit)) & members;
+    const Criterion criterion = shared_.criteria[lane()];
+    const uint32_t at_risk = ballot(is_at_risk(criterion)) & members;
 
     find_inner_rivals(at_risk);
     const uint32_t unpruned = task_.frame.use_grid ? look_up_rivals(at_risk) : at_risk;
@@ -63,7 +64,7 @@ class Decider {
   }
 
  private:
-  /// Returns a bit for each rank of the tile that takes part. None does once the launch is stopped.
+  /// Returns a bit for each rank of the strip that takes part. None does once the launch is stopped.
   __device__ uint32_t load_members() {
     const uint32_t rank = first_ + lane();
     const uint32_t ranked = task_.state.ranked;
@@ -71,20 +72,20 @@ class Decider {
       const Box box = task_.boxes()[lesser(rank, task_.rows() - 1)];
       const Tag tag = task_.tags()[lesser(rank, task_.rows() - 1)];
       shared_.boxes[lane()] = box;
-      shared_.limits[lane()] = limit_of(box, tag.iou_threshold);
+      shared_.criteria[lane()] = criterion_of(box, tag.iou_threshold);
       shared_.labels[lane()] = tag.label;
       shared_.keepers[lane()] = kNone;
       if (lane() == 0) shared_.unpruned = 0;
     }
     if (__syncthreads_or(threadIdx.x == kWarp && is_stopped())) {
-      if (warp() == 0 && rank < ranked) store_live(standings_[rank], Standing::kHarmless);
+      if (warp() == 0 && rank < ranked) store_live(verdicts_[rank], Verdict::kHarmless);
       return 0;
     }
     return ballot(rank < ranked);
   }
 
   __device__ bool is_stopped() const {
-    if (!task_.plan.listens_for_stop) return false;
+    if (task_.plan.signals.stop == nullptr) return false;
     uint32_t& stopped = task_.plan.signals.progress->stopped;
     if (task_.index % 128 == 0 && load_live(*task_.plan.signals.stop) != 0) store_live(stopped, 1U);
     return load_live(stopped) != 0;
@@ -94,7 +95,7 @@ class Decider {
     const Box rival = shared_.boxes[lane()];
     const int64_t label = shared_.labels[lane()];
 #pragma unroll
-    for (uint32_t i = 0; i < kTile * kWarp / kChunk; ++i) {
+    for (uint32_t i = 0; i < kStrip * kWarp / kChunk; ++i) {
       const uint32_t member = warp() + i * (kChunk / kWarp);
       const uint32_t rivals = ballot(lane() < member && (at_risk >> member & 1) != 0 &&
                                      label == shared_.labels[member] && threatens(rival, first_ + lane(), member));
@@ -104,11 +105,11 @@ class Decider {
 
   /// Eight threads a member walk its neighbourhood. Returns the members for which a scan is cheaper.
   __device__ uint32_t look_up_rivals(uint32_t at_risk) {
-    constexpr uint32_t kTeam = kChunk / kTile;
+    constexpr uint32_t kTeam = kChunk / kStrip;
     const uint32_t member = threadIdx.x / kTeam;
     if ((at_risk >> member & 1) != 0) {
       const Box box = shared_.boxes[member];
-      const Limit limit = shared_.limits[member];
+      const Criterion criterion = shared_.criteria[member];
       const int64_t label = shared_.labels[member];
       const uint32_t budget = kFreeLookups + first_ / kScanPerLookup;
       uint32_t spent = 0;
@@ -119,17 +120,18 @@ class Decider {
         for (uint32_t entry = bucket.begin + threadIdx.x % kTeam; entry < bucket.end; entry += kTeam) {
           const uint32_t rival = task_.entries()[entry];
           if (rival >= first_) continue;
-          const Standing standing = load_live(standings_[rival]);
-          if ((Rule::kMayRotate && standing == Standing::kHarmless) ||  // Spares the costly test.
-              !rule_.suppresses(task_.boxes()[rival], rival, box, first_ + member, limit) ||
-              standing == Standing::kHarmless)
+          const Verdict verdict = load_live(verdicts_[rival]);
+          if ((Rule::kMayRotate && verdict == Verdict::kHarmless) ||  // Spares the costly test.
+              !rule_.suppresses(task_.boxes()[rival], rival, box, first_ + member, criterion) ||
+              verdict == Verdict::kHarmless)
             continue;
           if (!has_labels() || task_.tags()[rival].label == label)
-            meet(rival, standing == Standing::kSuppresses, 1U << member);
+            meet(rival, verdict == Verdict::kSuppresses, 1U << member);
         }
         return true;
       };
-      if (!Neighbourhood(box, least_share(rule_, limit), task_.state.levels).for_each(label, budget / kTeam, search)) {
+      if (!Neighbourhood(box, least_share(rule_, criterion), task_.state.levels)
+               .for_each(label, budget / kTeam, search)) {
         atomicOr(&shared_.unpruned, 1U << member);
       }
     }
@@ -139,19 +141,22 @@ class Decider {
 
   /// Goes through all better boxes, best first, until no member is left that one of them could be the keeper of.
   __device__ void scan_for_rivals(uint32_t members) {
-    const Sieve sieve(shared_.boxes[lane()], least_share(rule_, shared_.limits[lane()]), (members >> lane() & 1) != 0,
+    const Sieve sieve(shared_.boxes[lane()], least_share(rule_, shared_.criteria[lane()]), (members >> lane() & 1) != 0,
                       shared_.sieve);
     __syncthreads();
     const Box* boxes = task_.boxes();
     const Tag* tags = has_labels() ? task_.tags() : nullptr;
     for (uint32_t start = 0; start < first_ && members != 0; start += kScanDepth * kChunk) {
-      Standing standings[kScanDepth];
+      // A long scan of rotated boxes takes hundreds of milliseconds. What a stopped launch decides does not matter.
+      if (Rule::kMayRotate && start % kScanPerStopCheck == 0 && start > 0 && ballot(lane() == 0 && is_stopped()) != 0)
+        return;
+      Verdict verdicts[kScanDepth];
       Box rivals[kScanDepth];
       int64_t labels[kScanDepth];
 #pragma unroll
       for (uint32_t i = 0; i < kScanDepth; ++i) {
         const uint32_t rank = start + i * kChunk + threadIdx.x;
-        standings[i] = rank < first_ ? load_live(standings_[rank]) : Standing::kHarmless;
+        verdicts[i] = rank < first_ ? load_live(verdicts_[rank]) : Verdict::kHarmless;
         rivals[i] = boxes[lesser(rank, first_)];
         labels[i] = tags != nullptr ? tags[lesser(rank, first_)].label : 0;
       }
@@ -160,18 +165,19 @@ class Decider {
 #pragma unroll
       for (uint32_t i = 0; i < kScanDepth; ++i) {
         members &= ballot(atomicMin(&shared_.keepers[lane()], kNone) > start + i * kChunk);
-        const uint32_t near = standings[i] == Standing::kHarmless ? 0 : members & sieve.members_near(rivals[i]);
-        meet(start + i * kChunk + threadIdx.x, standings[i] == Standing::kSuppresses,
+        const uint32_t near = verdicts[i] == Verdict::kHarmless ? 0 : members & sieve.members_near(rivals[i]);
+        meet(start + i * kChunk + threadIdx.x, verdicts[i] == Verdict::kSuppresses,
              threatened(rivals[i], start + i * kChunk + threadIdx.x, labels[i], near));
       }
-      // Later tiles can now pass over these. One store for all: every block reads these bytes, which makes writes slow.
+      // Later strips can now pass over these. One store for all: every block reads these bytes, which makes writes
+      // slow.
       if (warp() == 0 && ((before & ~members) >> lane() & 1) != 0)
-        store_live(standings_[first_ + lane()], Standing::kHarmless);
+        store_live(verdicts_[first_ + lane()], Verdict::kHarmless);
     }
   }
 
   __device__ bool threatens(const Box& rival, uint32_t rank, uint32_t member) const {
-    return rule_.suppresses(rival, rank, shared_.boxes[member], first_ + member, shared_.limits[member]);
+    return rule_.suppresses(rival, rank, shared_.boxes[member], first_ + member, shared_.criteria[member]);
   }
 
   /// Those of `members` that this box would suppress.
@@ -201,21 +207,21 @@ class Decider {
   /// Acts on this thread's watched rivals that are now decided. Returns the members that the rest keep waiting.
   __device__ uint32_t check_watched() {
     if (watched_count_ == 0) return 0;
-    uint32_t standings = 0;  // Two bits each. All loads start before the first is needed.
+    uint32_t verdicts = 0;  // Two bits each. All loads start before the first is needed.
 #pragma unroll
     for (uint32_t i = 0; i < kWatchDepth; ++i) {
       const uint32_t rival = shared_.watched[lesser(i, watched_count_ - 1)][threadIdx.x].rival;
-      const Standing standing = i < watched_count_ ? load_live(standings_[rival]) : Standing::kUndecided;
-      standings |= static_cast<uint32_t>(standing) << 2 * i;
+      const Verdict verdict = i < watched_count_ ? load_live(verdicts_[rival]) : Verdict::kUndecided;
+      verdicts |= static_cast<uint32_t>(verdict) << 2 * i;
     }
     uint32_t waiting = 0;
     uint32_t still = 0;
 #pragma unroll 1
-    for (uint32_t i = 0; i < watched_count_; ++i, standings >>= 2) {
+    for (uint32_t i = 0; i < watched_count_; ++i, verdicts >>= 2) {
       const Watched watched = shared_.watched[i][threadIdx.x];
-      const auto standing = static_cast<Standing>(standings & 3);
-      if (standing == Standing::kSuppresses) suppress(watched.rival, watched.members);
-      if (standing != Standing::kUndecided) continue;
+      const auto verdict = static_cast<Verdict>(verdicts & 3);
+      if (verdict == Verdict::kSuppresses) suppress(watched.rival, watched.members);
+      if (verdict != Verdict::kUndecided) continue;
       shared_.watched[still++][threadIdx.x] = watched;
       waiting |= watched.members;
     }
@@ -255,14 +261,14 @@ class Decider {
       gone |= ballot((rivals & kept) != 0);
     }
     if ((((kept | gone) & ~decided_before) >> lane() & 1) == 0) return;
-    const bool suppresses = (kept >> lane() & 1) != 0 && is_at_risk(shared_.limits[lane()]);
-    store_live(standings_[first_ + lane()], suppresses ? Standing::kSuppresses : Standing::kHarmless);
+    const bool suppresses = (kept >> lane() & 1) != 0 && is_at_risk(shared_.criteria[lane()]);
+    store_live(verdicts_[first_ + lane()], suppresses ? Verdict::kSuppresses : Verdict::kHarmless);
   }
 
   const Task& task_;
   const Rule rule_;
-  TileShared& shared_;
-  Standing* const standings_;
+  StripShared& shared_;
+  Verdict* const verdicts_;
   const uint32_t first_;
   uint32_t watched_count_ = 0;
 };

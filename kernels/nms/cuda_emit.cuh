@@ -27,19 +27,12 @@ __device__ inline void key_by_class(const Task& task, RankShared& shared) {
 __device__ inline void cap_classes(const Task& task) {
   const uint32_t place = task.item();
   if (place >= task.rows() || place < task.frame.max_per_class) return;
-  const uint64_t* keys = task.keys(task.frame.merge_passes);
+  const uint64_t* keys = task.keys(task.sort_passes());
   const uint64_t key = keys[place];
   if (key >> 32 == kNone || key >> 32 != keys[place - task.frame.max_per_class] >> 32) return;
   const auto rank = static_cast<uint32_t>(key);
-  atomicAnd(&task.kept_masks()[rank / kTile], ~(1U << rank % kTile));
+  atomicAnd(&task.kept_masks()[rank / kStrip], ~(1U << rank % kStrip));
   store_live(task.state.class_was_capped, 1U);
-}
-
-/// `standing` boxes are left before `max_output`.
-__device__ inline void write_summary(const Frame& frame, const FrameState& state, uint32_t standing) {
-  const bool truncated =
-      state.census.candidates > frame.max_candidates || state.class_was_capped != 0 || standing > frame.max_output;
-  *frame.summary = {state.census, lesser(standing, frame.max_output), truncated};
 }
 
 /// Writes a kept box to its place in the answer.
@@ -59,6 +52,24 @@ struct EmitShared {
   uint32_t kept_here[kChunk / kWarp];
 };
 
+/// This thread's share of the kept boxes in a range of strips.
+__device__ inline uint32_t share_of_kept(const Task& task, uint32_t first_strip, uint32_t end_strip) {
+  uint32_t count = 0;
+#pragma unroll 4
+  for (uint32_t strip = first_strip + threadIdx.x; strip < end_strip; strip += kChunk)
+    count += __popc(task.kept_masks()[strip]);
+  return count;
+}
+
+/// Task i counts span i, unless that is the last, whose count nobody needs.
+__device__ inline void count_span(const Task& task, EmitShared& shared) {
+  constexpr uint32_t kStrips = kSpanRows / kStrip;
+  if (task.index + 1 >= divide_up(task.rows(), kSpanRows)) return;
+  const uint32_t share = share_of_kept(task, task.index * kStrips, (task.index + 1) * kStrips);
+  const uint32_t count = block_sum<kChunk / kWarp>(share, shared.kept_here).total;
+  if (threadIdx.x == 0) task.span_counts()[task.index] = count;
+}
+
 __device__ inline void emit_chunk(const Task& task, EmitShared& shared) {
   const uint32_t rank = task.item();
   const bool exists = rank < task.rows();
@@ -66,10 +77,9 @@ __device__ inline void emit_chunk(const Task& task, EmitShared& shared) {
   const bool is_kept = exists && task.is_kept(rank);
   const FrameState state = task.state;
 
-  uint32_t before = 0;
-#pragma unroll 4
-  for (uint32_t tile = threadIdx.x; tile < task.index * kTilesPerChunk; tile += kChunk)
-    before += __popc(task.kept_masks()[tile]);
+  const uint32_t span = task.index / (kSpanRows / kChunk);
+  uint32_t before = share_of_kept(task, span * (kSpanRows / kStrip), task.index * kStripsPerChunk);
+  for (uint32_t earlier = threadIdx.x; earlier < span; earlier += kChunk) before += task.span_counts()[earlier];
   before = warp_sum(before);
   const uint32_t here = ballot(is_kept);
   if (lane() == 0) {
@@ -87,7 +97,8 @@ __device__ inline void emit_chunk(const Task& task, EmitShared& shared) {
   const bool in_answer = is_kept && place < frame.max_output;
   if (in_answer) emit(task, rank, row, place);
   if (exists && frame.keeper != nullptr) task.emitted()[rank] = in_answer ? row : kNone;
-  if (task.item() + 1 == task.chunks() * kChunk) write_summary(frame, state, place + (is_kept ? 1 : 0));
+  if (task.item() + 1 == task.chunks() * kChunk)
+    frame.write_summary(state.census, place + (is_kept ? 1 : 0), state.class_was_capped != 0);
 }
 
 template <class Rule>

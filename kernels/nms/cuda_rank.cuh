@@ -1,6 +1,6 @@
 #pragma once
 
-// kLoad, kCensus and kMerge: from the caller's rows to boxes in rank order.
+// kLoad, kCensus and kSort: from the caller's rows to boxes in rank order.
 
 #include "nms/cuda_task.cuh"
 
@@ -8,13 +8,13 @@ namespace winnow::suppression {
 
 struct RankShared {
   alignas(16) uint64_t keys[kCountedRows];
-  uint32_t below[kChunk / kWarp][kTile];
+  uint32_t below[kChunk / kWarp][kStrip];
   Census census;
   int level_sum;
 };
 
 /// One 16-byte load where it can be, which matters when the rows are read over the bus.
-__device__ inline Given<float> load_given(const Input& input, uint32_t row) {
+__device__ inline RawBox<float> load_raw_box(const Input& input, uint32_t row) {
   if (input.boxes.dtype == DType::kFloat32 && input.coordinate_stride == 1) {
     const float* first = static_cast<const float*>(input.boxes.data) + row * input.boxes.stride;
     if (reinterpret_cast<uintptr_t>(first) % sizeof(float4) == 0) {
@@ -22,15 +22,18 @@ __device__ inline Given<float> load_given(const Input& input, uint32_t row) {
       return {all.x, all.y, all.z, all.w};
     }
   }
-  return read_given<float>(input, row);
+  return read_raw_box<float>(input, row);
 }
 
 /// Whether the frame is so small that each rank is quickest found by counting, with no sort.
-__device__ inline bool is_counted(const Task& task) { return task.plan.merge_by_tile && task.rows() <= kCountedRows; }
+__device__ inline bool ranks_by_counting(const Task& task) {
+  return task.sorts_by_strip && task.rows() <= kCountedRows;
+}
 
-/// Writes the chunk's keys as the first merge wants them. Threads past the frame's end must bring keys that sort last.
+/// Writes the chunk's keys as the first pass of the sort wants them. Threads past the frame's end must bring keys that
+/// sort last.
 __device__ inline void write_run(const Task& task, uint64_t key, RankShared& shared) {
-  const uint32_t place = is_counted(task) ? task.item() : task.index * kChunk + rank_in_block(key, shared.keys);
+  const uint32_t place = ranks_by_counting(task) ? task.item() : task.index * kChunk + rank_in_block(key, shared.keys);
   if (place < task.rows()) task.keys(0)[place] = key;
 }
 
@@ -47,18 +50,16 @@ __device__ void load_chunk(const Task& task, RankShared& shared) {
   Row row{.fate = Fate::kFiltered};
   if (index < task.rows()) {
     const Input& input = task.frame.input;
-    const Given<float> given = load_given(input, index);
-    row = Rule::kMayRotate ? read_any_row(input, index, given, task.loaded_shapes() + index)
-                           : read_row(input, index, given);
+    row = Rule::read(input, index, load_raw_box(input, index), task.loaded_shapes() + index);
     if (is_merging(input.method)) task.groups()[index] = {};
     task.loaded_boxes()[index] = row.box;
     task.loaded_tags()[index] = {row.label, row.iou_threshold, index};
     if (task.frame.use_grid) task.buckets()[index] = {0, 0};
     if (task.frame.max_per_class != kNone) task.class_table()[2 * index] = task.class_table()[2 * index + 1] = kNone;
   }
-  const uint32_t refusal = row.fate == Fate::kRefused ? index * kFaultCount + static_cast<uint32_t>(row.fault) : kNone;
+  const uint32_t refusal = row.fate == Fate::kRefused ? refusal_of(index, row.fault) : kNone;
   const Census census = warp_total({row.fate == Fate::kCandidate, row.fate == Fate::kDropped, refusal});
-  if (lane() == 0 && index < task.rows()) task.censuses()[index / kTile] = census;
+  if (lane() == 0 && index < task.rows()) task.censuses()[index / kStrip] = census;
   write_run(task, row.fate == Fate::kCandidate ? sort_key(row.score, index) : uint64_t{kNone} << 32 | index, shared);
 }
 
@@ -78,7 +79,7 @@ __device__ int lowest_level(const Task& task, int& sum) {
   return mean_level(sum, count);
 }
 
-/// Sums the censuses of the frame's tiles, and starts its state.
+/// Sums the censuses of the frame's strips, and starts its state.
 template <class Rule>
 __device__ void take_census(const Task& task, RankShared& all_shared) {
   Census& shared = all_shared.census;
@@ -86,8 +87,8 @@ __device__ void take_census(const Task& task, RankShared& all_shared) {
   if (threadIdx.x == 0) shared = {0, 0, kNone};
   Census share{0, 0, kNone};
 #pragma unroll 4
-  for (uint32_t tile = threadIdx.x; tile * kTile < task.rows(); tile += kChunk) {
-    const Census census = task.censuses()[tile];
+  for (uint32_t strip = threadIdx.x; strip * kStrip < task.rows(); strip += kChunk) {
+    const Census census = task.censuses()[strip];
     share = {share.candidates + census.candidates, share.dropped + census.dropped,
              lesser(share.refusal, census.refusal)};
   }
@@ -100,17 +101,15 @@ __device__ void take_census(const Task& task, RankShared& all_shared) {
   }
   __syncthreads();
   if (threadIdx.x != 0) return;
-  task.state = {.census = shared,
-                .ranked = shared.refusal == kNone ? lesser(shared.candidates, task.frame.max_candidates) : 0,
-                .lowest_level = level};
+  task.state = {.census = shared, .ranked = shared.ranked(task.frame.max_candidates), .lowest_level = level};
 }
 
 /// A thread a key: where `key` goes when its run is merged with the next few.
 __device__ inline uint32_t place_in_group(const Task& task, uint64_t key) {
   uint32_t run = kChunk;
-  for (uint32_t pass = 0; pass < task.pass; ++pass) run *= task.frame.merge_ways;
+  for (uint32_t pass = 0; pass < task.pass; ++pass) run *= task.frame.sorting.ways;
   const auto group =
-      static_cast<uint32_t>(lesser(uint64_t{run} * task.frame.merge_ways, uint64_t{task.chunks()} * kChunk));
+      static_cast<uint32_t>(lesser(uint64_t{run} * task.frame.sorting.ways, uint64_t{task.chunks()} * kChunk));
   const uint32_t first = task.index * kChunk / group * group;
   return first + count_below<4>(task.keys(task.pass) + first, lesser(group, task.rows() - first), run, key);
 }
@@ -120,7 +119,7 @@ __device__ inline uint32_t place_in_frame(const Task& task, uint64_t key, RankSh
   constexpr uint32_t kWarps = kChunk / kWarp;
   const uint64_t* keys = task.keys(0);
   uint32_t below = 0;
-  if (is_counted(task)) {
+  if (ranks_by_counting(task)) {
     constexpr uint32_t kEach = kCountedRows / kChunk;
     const uint32_t share = task.chunks() * kWarp;
     uint64_t* mine = shared.keys + warp() * kEach * kWarp;
@@ -152,28 +151,28 @@ __device__ inline uint32_t place_in_frame(const Task& task, uint64_t key, RankSh
 
 /// With `by_class` the keys are those of kKeyByClass, and stay keys to the end.
 template <class Rule>
-__device__ void merge(const Task& task, bool by_class, RankShared& shared) {
-  if (task.pass >= task.frame.merge_passes || (by_class && task.frame.max_per_class == kNone)) return;
-  const bool by_tile = task.plan.merge_by_tile;
+__device__ void sort_pass(const Task& task, bool by_class, RankShared& shared) {
+  if (task.pass >= task.sort_passes() || (by_class && task.frame.max_per_class == kNone)) return;
+  const bool by_strip = task.sorts_by_strip;
 
-  const uint32_t first = task.index * (by_tile ? kTile : kChunk);
+  const uint32_t first = task.index * (by_strip ? kStrip : kChunk);
   if (first >= task.rows()) return;
 
-  const uint32_t at = first + (by_tile ? lane() : threadIdx.x);
+  const uint32_t at = first + (by_strip ? lane() : threadIdx.x);
   const uint64_t key = task.keys(task.pass)[lesser(at, task.rows() - 1)];
-  const bool delivers = at < task.rows() && (!by_tile || warp() == 0);
-  const bool moves_box = delivers && !by_class && task.pass + 1 == task.frame.merge_passes;
-  const uint32_t row = is_counted(task) ? at : static_cast<uint32_t>(key);
+  const bool delivers = at < task.rows() && (!by_strip || warp() == 0);
+  const bool moves_box = delivers && !by_class && task.pass + 1 == task.sort_passes();
+  const uint32_t row = ranks_by_counting(task) ? at : static_cast<uint32_t>(key);
   const Box box = moves_box ? task.loaded_boxes()[row] : Box{};
   const Tag tag = moves_box ? task.loaded_tags()[row] : Tag{};
 
-  const uint32_t place = by_tile ? place_in_frame(task, key, shared) : place_in_group(task, key);
+  const uint32_t place = by_strip ? place_in_frame(task, key, shared) : place_in_group(task, key);
   if (moves_box) {
     task.boxes()[place] = box;
     task.tags()[place] = tag;
     if (Rule::kMayRotate && task.is_rotated()) task.shapes()[place] = task.loaded_shapes()[row];
-    if (task.frame.scores != nullptr) task.scores()[place] = score_in_key(key);
-    task.standings()[place] = is_inert(box) ? Standing::kHarmless : Standing::kUndecided;
+    if (task.plan.features.gives_boxes) task.scores()[place] = score_in_key(key);
+    task.verdicts()[place] = is_inert(box) ? Verdict::kHarmless : Verdict::kUndecided;
   } else if (delivers) {
     task.keys(task.pass + 1)[place] = key;
   }

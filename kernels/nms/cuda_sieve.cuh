@@ -1,14 +1,14 @@
 #pragma once
 
 #include "cuda/block.cuh"
-#include "nms/cuda_plan.h"
+#include "nms/plan.h"
 
 namespace winnow::suppression {
 
-/// Tells in four lookups which of a tile's 32 members a box could suppress, where testing each would take 500
+/// Tells in four lookups which of a strip's 32 members a box could suppress, where testing each would take 500
 /// instructions. It lets some through wrongly, and never holds one back.
 ///
-/// Each edge of a suppressor must lie in a range around the same edge of the member. The tile's extent is cut into
+/// Each edge of a suppressor must lie in a range around the same edge of the member. The strip's extent is cut into
 /// bins, and for each edge and bin a word holds the members whose range reaches that bin.
 class Sieve {
  public:

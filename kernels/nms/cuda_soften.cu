@@ -4,6 +4,7 @@
 // after decay, still beats every box outside. Then the whole block decays the rest by those, in the same order. So the
 // products round as they would with one box a round.
 
+#include "nms/cuda_launch.h"
 #include "nms/cuda_task.cuh"
 #include "nms/soft.h"
 
@@ -18,7 +19,7 @@ constexpr uint32_t kRoundsPerLook = 64;  // At the host's stop signal.
 constexpr uint32_t kOffers = kThreads / kWarp * kOffersPerWarp;
 
 struct Offer {
-  uint64_t claim;
+  uint64_t priority;
   uint32_t rank;
 };
 
@@ -30,7 +31,7 @@ struct Taken {
 
 struct Shared {
   Offer offers[kOffers];
-  uint64_t withheld[kThreads / kWarp];  ///< By warp: the best claim that it did not offer.
+  uint64_t withheld[kThreads / kWarp];  ///< By warp: the best priority that it did not offer.
   Offer best[kWarp + 1];
   Taken taken[kWarp];  ///< In this round.
   uint32_t taken_count;
@@ -48,7 +49,7 @@ class Softener {
     uint32_t total = 0;
     for (uint32_t round = 1, count = 0; total <= enough; ++round) {
       decay_and_offer(count);
-      const bool looks = round % kRoundsPerLook == 0 && threadIdx.x == 0;
+      const bool looks = round % kRoundsPerLook == 0 && threadIdx.x == 0 && task_.plan.signals.stop != nullptr;
       if (__syncthreads_or(looks && load_live(*task_.plan.signals.stop) != 0)) break;
       if (threadIdx.x < kOffers) rank_offers();
       __syncthreads();
@@ -83,21 +84,21 @@ class Softener {
           score = decayed_by(shared_.taken[__ffs(static_cast<int>(hits)) - 1], score, box, tag, rank);
         task_.scores()[rank] = score = unless_dropped(input_, score, tag.label);
       }
-      const uint64_t claim = claim_of(score, tag.row);
-      second = greater(second, lesser(claim, best.claim));
-      if (claim > best.claim) best = {claim, rank};
+      const uint64_t priority = priority_of(score, tag.row);
+      second = greater(second, lesser(priority, best.priority));
+      if (priority > best.priority) best = {priority, rank};
     }
     for (uint32_t i = 0; i < kOffersPerWarp; ++i) {
-      if (lane() != lane_of_most(best.claim)) continue;
+      if (lane() != lane_of_most(best.priority)) continue;
       shared_.offers[warp() * kOffersPerWarp + i] = best;
-      best.claim = 0;
+      best.priority = 0;
     }
-    const uint64_t withheld = warp_most(greater(best.claim, second));
+    const uint64_t withheld = warp_most(greater(best.priority, second));
     if (lane() == 0) shared_.withheld[warp()] = withheld;
   }
 
-  static __device__ uint32_t lane_of_most(uint64_t claim) {
-    return __ffs(static_cast<int>(ballot(claim == warp_most(claim)))) - 1;
+  static __device__ uint32_t lane_of_most(uint64_t priority) {
+    return __ffs(static_cast<int>(ballot(priority == warp_most(priority)))) - 1;
   }
 
   __device__ void rank_offers() {
@@ -106,34 +107,34 @@ class Softener {
 #pragma unroll 16
     for (uint32_t other = 0; other < kOffers; ++other) {
       // Only empty offers tie.
-      place += shared_.offers[other].claim + (other < threadIdx.x ? 1 : 0) > mine.claim ? 1 : 0;
+      place += shared_.offers[other].priority + (other < threadIdx.x ? 1 : 0) > mine.priority ? 1 : 0;
     }
     if (place <= kWarp) shared_.best[place] = mine;
   }
 
   /// For one warp. Lists each box that it takes in `keys(0)`, as its score's bits and its rank.
   __device__ void take(uint32_t total) {
-    const uint64_t outside = greater(shared_.best[kWarp].claim, warp_most(shared_.withheld[lane()]));
-    auto [claim, rank] = shared_.best[lane()];
-    const Box box = claim != 0 ? task_.boxes()[rank] : Box{};
-    const Tag tag = claim != 0 ? task_.tags()[rank] : Tag{};
+    const uint64_t outside = greater(shared_.best[kWarp].priority, warp_most(shared_.withheld[lane()]));
+    auto [priority, rank] = shared_.best[lane()];
+    const Box box = priority != 0 ? task_.boxes()[rank] : Box{};
+    const Tag tag = priority != 0 ? task_.tags()[rank] : Tag{};
     uint32_t count = 0;
-    for (uint64_t most = warp_most(claim); most > outside; most = warp_most(claim), ++count) {
-      if (claim == most) {
+    for (uint64_t most = warp_most(priority); most > outside; most = warp_most(priority), ++count) {
+      if (priority == most) {
         shared_.taken[count] = {box, tag.label, rank};
-        task_.keys(0)[total + count] = claim >> 32 << 32 | rank;
+        task_.keys(0)[total + count] = priority >> 32 << 32 | rank;
         task_.scores()[rank] = kGone;
-        claim = 0;
+        priority = 0;
       }
       __syncwarp();
-      if (claim == 0 || !touches(shared_.taken[count].box, box)) continue;
-      const float score = decayed_by(shared_.taken[count], score_in(claim), box, tag, rank);
-      claim = claim_of(unless_dropped(input_, score, tag.label), tag.row);
+      if (priority == 0 || !touches(shared_.taken[count].box, box)) continue;
+      const float score = decayed_by(shared_.taken[count], score_in(priority), box, tag, rank);
+      priority = priority_of(unless_dropped(input_, score, tag.label), tag.row);
     }
     if (lane() == 0) shared_.taken_count = count;
   }
 
-  static __device__ float score_in(uint64_t claim) { return bits_as<float>(static_cast<uint32_t>(claim >> 32)); }
+  static __device__ float score_in(uint64_t priority) { return bits_as<float>(static_cast<uint32_t>(priority >> 32)); }
 
   /// By way of the arrays by row, which are no longer needed.
   __device__ void put_in_order(uint32_t total) {
@@ -150,10 +151,10 @@ class Softener {
       if (task_.is_rotated()) task_.shapes()[place] = task_.loaded_shapes()[place];
       task_.scores()[place] = score_in(task_.keys(0)[place]);
     }
-    for (uint32_t first = threadIdx.x * kTile; first < task_.rows(); first += kThreads * kTile) {
-      task_.kept_masks()[first / kTile] = first + kTile <= total ? kAllLanes
-                                          : first < total        ? (1U << total % kTile) - 1
-                                                                 : 0;
+    for (uint32_t first = threadIdx.x * kStrip; first < task_.rows(); first += kThreads * kStrip) {
+      task_.kept_masks()[first / kStrip] = first + kStrip <= total ? kAllLanes
+                                           : first < total         ? (1U << total % kStrip) - 1
+                                                                   : 0;
     }
   }
 
@@ -166,10 +167,10 @@ class Softener {
 __global__ void __launch_bounds__(kThreads) soften(const __grid_constant__ Plan plan) {
   __shared__ Shared shared;
   __shared__ Frame frame;
-  if (threadIdx.x == 0) frame = plan.frames()[blockIdx.x];
+  copy_in_block(plan.frames()[blockIdx.x], frame);
   __syncthreads();
-  if (!is_soft(frame.input.method)) return;
-  const Task task{plan, frame, plan.scratch.frames[blockIdx.x], 0, 0};
+  if (!is_soft(frame.input.method) || frame.first_chunk == kNone) return;
+  const Task task{plan, frame, plan.scratch.frames[blockIdx.x], 0, 0, false};
   Softener(task, shared).run();
 }
 

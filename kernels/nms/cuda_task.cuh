@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cuda/block.cuh"
-#include "nms/cuda_plan.h"
+#include "nms/plan.h"
 
 namespace winnow::suppression {
 
@@ -12,11 +12,13 @@ struct Task {
   const Plan& plan;
   const Frame& frame;
   FrameState& state;
-  uint32_t index;  ///< The chunk or tile, within the frame.
+  uint32_t index;  ///< The chunk or strip, within the frame.
   uint32_t pass;
+  bool sorts_by_strip;
 
   __device__ uint32_t rows() const { return frame.input.rows; }
-  __device__ uint32_t chunks() const { return greater(divide_up(rows(), kChunk), 1U); }
+  __device__ uint32_t chunks() const { return chunks_for(rows()); }
+  __device__ uint32_t sort_passes() const { return sorts_by_strip ? 1 : frame.sorting.passes; }
   /// In a chunk's task, this thread's row, rank or bucket.
   __device__ uint32_t item() const { return index * kChunk + threadIdx.x; }
 
@@ -31,25 +33,26 @@ struct Task {
   __device__ Rotated* shapes() const { return plan.scratch.shapes + frame.first_slot; }
   __device__ float* scores() const { return plan.scratch.scores + frame.first_slot; }
   __device__ Group* groups() const { return plan.scratch.groups + frame.first_slot; }
-  __device__ Standing* standings() const { return plan.scratch.standings + frame.first_slot; }
+  __device__ Verdict* verdicts() const { return plan.scratch.verdicts + frame.first_slot; }
   __device__ uint32_t* keepers() const { return plan.scratch.keepers + frame.first_slot; }
   __device__ uint32_t* emitted() const { return plan.scratch.emitted + frame.first_slot; }
-  __device__ uint32_t* kept_masks() const { return plan.scratch.kept_masks + frame.first_slot / kTile; }
+  __device__ uint32_t* kept_masks() const { return plan.scratch.kept_masks + frame.first_slot / kStrip; }
+  __device__ uint32_t* span_counts() const { return plan.scratch.span_counts + frame.first_chunk; }
   __device__ Bucket* buckets() const { return plan.scratch.buckets + frame.first_slot; }
   __device__ Bucket& bucket(uint32_t hash) const { return buckets()[bucket_of(hash, rows())]; }
   __device__ uint32_t* entries() const { return plan.scratch.entries + size_t{4} * frame.first_slot; }
   __device__ uint32_t* class_table() const { return plan.scratch.class_table + size_t{2} * frame.first_slot; }
   __device__ uint32_t* matrix() const { return plan.scratch.matrix + kMatrixWords * frame.first_chunk; }
-  __device__ Census* censuses() const { return plan.scratch.censuses + frame.first_slot / kTile; }
+  __device__ Census* censuses() const { return plan.scratch.censuses + frame.first_slot / kStrip; }
 
   __device__ bool is_rotated() const { return frame.input.format == BoxFormat::kCxcywha; }
-  /// Its ids are ranks.
+  /// The rule knows a box by its rank.
   template <class Rule>
   __device__ Rule rule() const {
     return {frame.input.metric, is_rotated() ? shapes() : nullptr};
   }
 
-  __device__ bool is_kept(uint32_t rank) const { return (kept_masks()[rank / kTile] >> rank % kTile & 1) != 0; }
+  __device__ bool is_kept(uint32_t rank) const { return (kept_masks()[rank / kStrip] >> rank % kStrip & 1) != 0; }
 };
 
 }  // namespace winnow::suppression

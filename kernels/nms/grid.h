@@ -117,14 +117,6 @@ class Neighbourhood {
   }
 
  private:
-  static WINNOW_SHARED int lowest_bit(Levels levels) {
-#ifdef __CUDA_ARCH__
-    return __ffsll(static_cast<long long>(levels)) - 1;
-#else
-    return __builtin_ctzll(levels);
-#endif
-  }
-
   Box core_;
   Levels levels_;
 };

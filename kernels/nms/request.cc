@@ -148,32 +148,5 @@ Input input_of(const NmsFrame& frame, const NmsStrides& strides, const NmsOption
           .sigma = options.sigma};
 }
 
-Error fault_error(Fault fault, BoxFormat format) {
-  switch (fault) {
-    case Fault::kNanScore: return invalid_argument("the score is NaN; set invalid to drop to leave such rows out");
-    case Fault::kNotFinite:
-      return invalid_argument("a coordinate is not finite; set invalid to drop to leave such rows out");
-    case Fault::kTooFar:
-      return invalid_argument("a coordinate is beyond 1e9; set invalid to drop to leave such rows out");
-    case Fault::kSwapped:
-      return invalid_argument(
-          format == BoxFormat::kXyxy || format == BoxFormat::kYxyx
-              ? "the corners are swapped (x2 < x1 or y2 < y1). Are the boxes xywh? If so, set box_format; if "
-                "not, set invalid to repair or drop"
-              : "the width or height is negative; set invalid to repair or drop");
-    case Fault::kImprecise:
-      return invalid_argument(
-          "float32 would move a coordinate beyond 1e5 by over 1% of the box's side; subtract an origin from all boxes");
-    case Fault::kNoWeight:
-      return invalid_argument(
-          "merge_weighted needs positive, finite scores; set score_threshold to 0 to leave out those that are not "
-          "positive");
-    case Fault::kFractionalClass: return invalid_argument("the class is not a whole number");
-    case Fault::kNone:
-    case Fault::kCount: break;
-  }
-  return {Code::kInternal, "a row was refused without a cause"};
-}
-
 }  // namespace suppression
 }  // namespace winnow

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "common/padding.h"
 #include "nms/rows.h"
 #include "winnow/kernels/nms.h"
 
@@ -31,13 +32,10 @@ inline uint32_t cap_of(const std::optional<int64_t>& cap) {
   return cap && *cap < kNoCap ? static_cast<uint32_t>(*cap) : kNoCap;
 }
 
-/// What is wrong with a row, without saying which.
-Error fault_error(Fault fault, BoxFormat format);
-
 /// For callers that know the row by another name.
 struct RowError : Error {
   RowError(uint32_t refused, Fault cause, BoxFormat format)
-      : Error(fault_error(cause, format).within(concat("row ", refused))), row(refused), fault(cause) {}
+      : Error(nms_error(status_of(cause, format), refused)), row(refused), fault(cause) {}
 
   uint32_t row;
   Fault fault;

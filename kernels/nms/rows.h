@@ -9,7 +9,7 @@
 #include "common/order.h"
 #include "nms/rotated.h"
 #include "winnow/element.h"
-#include "winnow/nms.h"
+#include "winnow/kernels/padded.h"
 
 namespace winnow::suppression {
 
@@ -82,6 +82,29 @@ enum class Fault : uint32_t {
 
 inline constexpr auto kFaultCount = static_cast<uint32_t>(Fault::kCount);
 
+/// A row and its fault in one number, so that the least is the first row's.
+WINNOW_SHARED uint32_t refusal_of(uint32_t row, Fault fault) {
+  return row * kFaultCount + static_cast<uint32_t>(fault);
+}
+
+/// `format` is that in which the caller gave the box.
+WINNOW_SHARED ImageStatus status_of(Fault fault, BoxFormat format) {
+  switch (fault) {
+    case Fault::kNanScore: return ImageStatus::kNanScore;
+    case Fault::kNotFinite: return ImageStatus::kNotFinite;
+    case Fault::kTooFar: return ImageStatus::kTooFar;
+    case Fault::kSwapped:
+      return format == BoxFormat::kXyxy || format == BoxFormat::kYxyx ? ImageStatus::kSwappedCorners
+                                                                      : ImageStatus::kNegativeSize;
+    case Fault::kImprecise: return ImageStatus::kImprecise;
+    case Fault::kFractionalClass: return ImageStatus::kFractionalClass;
+    case Fault::kNoWeight: return ImageStatus::kNoWeight;
+    case Fault::kNone:
+    case Fault::kCount: break;
+  }
+  return ImageStatus::kOk;
+}
+
 enum class Fate : uint32_t { kCandidate, kFiltered, kDropped, kRefused };
 
 struct Row {
@@ -112,23 +135,23 @@ WINNOW_SHARED bool is_valid(const Box& box, float score) {
 
 /// A box's four numbers as the caller wrote them.
 template <class T>
-struct Given {
+struct RawBox {
   T a, b, c, d;
 };
 
 template <class T>
-WINNOW_SHARED Given<T> read_given(const Input& input, uint32_t index) {
+WINNOW_SHARED RawBox<T> read_raw_box(const Input& input, uint32_t index) {
   const int64_t first = index * input.boxes.stride;
   const int64_t step = input.coordinate_stride;
   return with_elements(input.boxes.data, input.boxes.dtype, [first, step](const auto* elements) {
     const auto at = [&](int coordinate) { return static_cast<T>(widen(elements[first + coordinate * step])); };
-    return Given<T>{at(0), at(1), at(2), at(3)};
+    return RawBox<T>{at(0), at(1), at(2), at(3)};
   });
 }
 
 /// Adds the offset of the row's tile.
 template <class T>
-WINNOW_SHARED Given<T> shifted(const Input& input, uint32_t index, const Given<T>& given) {
+WINNOW_SHARED RawBox<T> shifted(const Input& input, uint32_t index, const RawBox<T>& given) {
   if (input.shift_count == 0) return given;
   uint32_t low = 0;
   for (uint32_t high = input.shift_count - 1; low < high;) {
@@ -148,7 +171,7 @@ WINNOW_SHARED Given<T> shifted(const Input& input, uint32_t index, const Given<T
 }
 
 template <class T>
-WINNOW_SHARED Given<T> corners_of(const Given<T>& given, BoxFormat format) {
+WINNOW_SHARED RawBox<T> corners_of(const RawBox<T>& given, BoxFormat format) {
   const auto [a, b, c, d] = given;
   if (format == BoxFormat::kXyxy) return given;
   if (format == BoxFormat::kXywh) return {a, b, a + c, b + d};
@@ -166,13 +189,13 @@ WINNOW_SHARED Fault fault_of(const Box& box, float score) {
 }
 
 /// Whether float32 has moved a coordinate beyond 1e5 by over 1% of its box's side. `rounded` is shifted.
-WINNOW_SHARED bool loses_precision(const Input& input, uint32_t index, const Given<float>& rounded) {
+WINNOW_SHARED bool loses_precision(const Input& input, uint32_t index, const RawBox<float>& rounded) {
   const DType dtype = input.boxes.dtype;
   if (input.shift_count == 0 && dtype != DType::kFloat64 && dtype != DType::kInt32 && dtype != DType::kInt64)
     return false;
-  const Given<double> given = shifted(input, index, read_given<double>(input, index));
+  const RawBox<double> given = shifted(input, index, read_raw_box<double>(input, index));
   const auto loss = [](double value, float got) { return fabs(value) > 1e5 ? fabs(value - got) : 0.0; };
-  const Given<double> exact = corners_of(given, input.format);
+  const RawBox<double> exact = corners_of(given, input.format);
   double width = fabs(exact.c - exact.a);
   double height = fabs(exact.d - exact.b);
   if (width == 0 || height == 0) return false;
@@ -198,8 +221,8 @@ WINNOW_SHARED bool read_label(const Input& input, uint32_t index, int64_t& label
 }
 
 /// Decides the fate of a row whose box is read. `fault` is what is wrong with its box or score, if anything.
-WINNOW_SHARED void judge(const Input& input, uint32_t index, const Given<float>& numbers, bool whole_label, Fault fault,
-                         Row& row) {
+WINNOW_SHARED void judge(const Input& input, uint32_t index, const RawBox<float>& numbers, bool whole_label,
+                         Fault fault, Row& row) {
   const auto fail = [&row](Fault cause, bool droppable) {
     row.fault = cause;
     row.fate = droppable ? Fate::kDropped : Fate::kRefused;
@@ -221,12 +244,12 @@ WINNOW_SHARED float read_score(const Input& input, uint32_t index) {
   return element_as<float>(input.scores.data, input.scores.dtype, index * input.scores.stride);
 }
 
-/// Of upright boxes. `given` is `read_given<float>(input, index)`, which a device may have a faster way to load.
-WINNOW_SHARED Row read_row(const Input& input, uint32_t index, const Given<float>& given) {
+/// Of upright boxes. `given` is `read_raw_box<float>(input, index)`, which a device may have a faster way to load.
+WINNOW_SHARED Row read_row(const Input& input, uint32_t index, const RawBox<float>& given) {
   Row row{};
   row.score = read_score(input, index);
   const bool whole_label = read_label(input, index, row.label);
-  const Given<float> numbers = shifted(input, index, given);
+  const RawBox<float> numbers = shifted(input, index, given);
   const auto [x1, y1, x2, y2] = corners_of(numbers, input.format);
   row.box = {x1, y1, x2, y2};
   const Fault fault = is_valid(row.box, row.score) ? Fault::kNone : fault_of(row.box, row.score);
@@ -236,12 +259,12 @@ WINNOW_SHARED Row read_row(const Input& input, uint32_t index, const Given<float
 }
 
 /// As `read_row`, for any format. A rotated candidate is written to `shape`, and its row has its hull.
-WINNOW_SHARED Row read_any_row(const Input& input, uint32_t index, const Given<float>& given, Rotated* shape) {
+WINNOW_SHARED Row read_any_row(const Input& input, uint32_t index, const RawBox<float>& given, Rotated* shape) {
   if (input.format != BoxFormat::kCxcywha) return read_row(input, index, given);
   Row row{};
   row.score = read_score(input, index);
   const bool whole_label = read_label(input, index, row.label);
-  const Given<float> numbers = shifted(input, index, given);
+  const RawBox<float> numbers = shifted(input, index, given);
   const auto [cx, cy, width, height] = numbers;
   const auto angle =
       element_as<float>(input.boxes.data, input.boxes.dtype, index * input.boxes.stride + 4 * input.coordinate_stride);
@@ -260,11 +283,11 @@ WINNOW_SHARED Row read_any_row(const Input& input, uint32_t index, const Given<f
 /// Back to the caller's format. Adding zero gives -0 and +0, which devices may confuse, one spelling.
 WINNOW_SHARED void write_box(const Box& box, BoxFormat format, float* out) {
   const auto [x1, y1, x2, y2] = box;
-  const Given<float> numbers = format == BoxFormat::kXyxy   ? Given<float>{x1, y1, x2, y2}
-                               : format == BoxFormat::kYxyx ? Given<float>{y1, x1, y2, x2}
-                               : format == BoxFormat::kXywh
-                                   ? Given<float>{x1, y1, x2 - x1, y2 - y1}
-                                   : Given<float>{(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1};
+  const RawBox<float> numbers = format == BoxFormat::kXyxy   ? RawBox<float>{x1, y1, x2, y2}
+                                : format == BoxFormat::kYxyx ? RawBox<float>{y1, x1, y2, x2}
+                                : format == BoxFormat::kXywh
+                                    ? RawBox<float>{x1, y1, x2 - x1, y2 - y1}
+                                    : RawBox<float>{(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1};
   out[0] = numbers.a + 0.0F;
   out[1] = numbers.b + 0.0F;
   out[2] = numbers.c + 0.0F;

@@ -1,13 +1,11 @@
 #pragma once
 
-// The policies that tell every strategy, on either device, how boxes overlap. A strategy holds upright boxes, and
-// knows each by an id that indexes the frame's rotated shapes, if it has them.
+// The policies that tell every strategy, on either device, how to read boxes and how they overlap. A strategy holds
+// upright boxes, and knows each by an id that indexes the frame's rotated shapes, if it has them.
 
 #include <cstdint>
 
-#include "nms/overlap.h"
-#include "nms/rotated.h"
-#include "winnow/nms.h"
+#include "nms/rows.h"
 
 namespace winnow::suppression {
 
@@ -34,6 +32,10 @@ struct UprightIou {
 
   WINNOW_SHARED UprightIou(Metric /*metric*/, const Rotated* /*shapes*/) {}
 
+  static WINNOW_SHARED Row read(const Input& input, uint32_t index, const RawBox<float>& raw, Rotated* /*shape*/) {
+    return read_row(input, index, raw);
+  }
+
   /// Whether the shortcuts of overlap.h hold.
   static WINNOW_SHARED bool is_plain() { return true; }
 
@@ -43,8 +45,8 @@ struct UprightIou {
   }
 
   static WINNOW_SHARED bool suppresses(const Box& better, uint32_t /*better_id*/, const Box& box, uint32_t /*id*/,
-                                       const Limit& limit) {
-    return iou_exceeds(better, box, limit);
+                                       const Criterion& criterion) {
+    return iou_exceeds(better, box, criterion);
   }
 };
 
@@ -57,6 +59,10 @@ class AnyOverlap {
   WINNOW_SHARED AnyOverlap(Metric metric, const Rotated* shapes)
       : over_smaller_(is_over_smaller(metric)), shapes_(shapes) {}
 
+  static WINNOW_SHARED Row read(const Input& input, uint32_t index, const RawBox<float>& raw, Rotated* shape) {
+    return read_any_row(input, index, raw, shape);
+  }
+
   WINNOW_SHARED bool is_plain() const { return !over_smaller_ && shapes_ == nullptr; }
 
   /// In [0, 1].
@@ -68,8 +74,8 @@ class AnyOverlap {
   }
 
   WINNOW_SHARED bool suppresses(const Box& better, uint32_t better_id, const Box& box, uint32_t id,
-                                const Limit& limit) const {
-    return touches(better, box) && between(better, better_id, box, id) > limit.threshold;
+                                const Criterion& criterion) const {
+    return touches(better, box) && between(better, better_id, box, id) > criterion.threshold;
   }
 
  private:
@@ -79,8 +85,8 @@ class AnyOverlap {
 
 /// As `least_iou_share`. Under the other rules a suppressor may be of any size, and need only touch.
 template <class Rule>
-WINNOW_SHARED float least_share(const Rule& rule, const Limit& limit) {
-  return rule.is_plain() ? least_iou_share(limit) : 0;
+WINNOW_SHARED float least_share(const Rule& rule, const Criterion& criterion) {
+  return rule.is_plain() ? least_iou_share(criterion) : 0;
 }
 
 }  // namespace winnow::suppression

@@ -19,8 +19,8 @@ WINNOW_SHARED float unless_dropped(const Input& input, float score, int64_t labe
   return score > input.thresholds.of(label).score_floor ? score : kGone;
 }
 
-/// The box with the greatest is taken next. 0 for one that is gone.
-WINNOW_SHARED uint64_t claim_of(float score, uint32_t row) {
+/// The box with the greatest priority is taken next. It is 0 for a box that is gone.
+WINNOW_SHARED uint64_t priority_of(float score, uint32_t row) {
   return score == kGone ? 0 : uint64_t{bits_as<uint32_t>(score)} << 32 | ~row;
 }
 

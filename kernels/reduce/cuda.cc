@@ -1,6 +1,7 @@
-// Reductions on the GPU, from the host's side: getting tensors to the planner and answers back.
+// Reductions on the GPU, from the host's side: the call that only queues, and those that stage and wait.
 
-#include "reduce/cuda_planner.h"
+#include "cuda/batch.h"
+#include "reduce/cuda_launch.h"
 #include "reduce/request.h"
 
 namespace winnow {
@@ -10,7 +11,49 @@ namespace {
 // Tuning: up to this size kernels write to host memory faster than a copy can be queued and run.
 constexpr size_t kWriteInPlaceBytes = size_t{16} << 10;
 
-bool can_overflow(const Job& job) { return job.op == ReduceOp::kSum && is_integer(job.dtype); }
+/// No axis is long enough for narrower integers to.
+bool can_overflow(const Job& job) { return job.op == ReduceOp::kSum && job.dtype == DType::kInt64; }
+
+cudaError_t launch_any(const Launch& steps, cudaStream_t stream) {
+  switch (steps.first.kind) {
+    case Kind::kSum:
+    case Kind::kExtreme:
+    case Kind::kExpSum: return launch_fold(steps, stream);
+    case Kind::kNormalize:
+    case Kind::kSoftmaxLines: return launch_softmax(steps, stream);
+    case Kind::kSelectRuns:
+    case Kind::kSortRuns:
+    case Kind::kMergeRuns: break;
+  }
+  return launch_top_k(steps, stream);
+}
+
+void enqueue(const std::vector<Launch>& launches, cuda::Queue queue) {
+  for (const Launch& each : launches) queue.launched(launch_any(each, queue.stream()));
+}
+
+void enqueue(std::span<const Job> jobs, cuda::Batch& batch) {
+  MemoryPlan memory = batch.memory_plan();
+  const std::vector<Launch> launches = plan_launches(jobs, memory);
+  enqueue(launches, batch.start_kernels());
+}
+
+Job resident_job(const ReduceTask& task, void* values, int64_t* indices) {
+  const ReduceLayout layout = layout_of(task.input, task.options);
+  Job job = job_of(task.input, task.options);
+  if (layout.values) job.values = values;
+  if (layout.has_indices) job.indices = indices;
+  return job;
+}
+
+/// A graph must own its scratch memory, since the context's is soon used by other calls, or freed.
+void capture(const ReduceTask& task, void* values, int64_t* indices, int device, CudaStream stream) {
+  const cuda::DeviceScope scope(device);
+  Workspace workspace{nullptr, workspace_bytes(task), device};
+  if (workspace.bytes > 0) cuda::check(cudaMallocAsync(&workspace.data, workspace.bytes, stream));
+  winnow::enqueue(task, {values, indices}, workspace, stream);
+  if (workspace.bytes > 0) cuda::check(cudaFreeAsync(workspace.data, stream));
+}
 
 }  // namespace
 }  // namespace reduction
@@ -35,13 +78,13 @@ std::vector<Outcome<ReduceResult>> reduce(CudaContext& context, std::span<const 
       continue;
     }
     const ReduceLayout& layout = admitted.back().layout;
-    const Job& job = jobs.emplace_back(job_of(tasks[i].input, tasks[i].options));
-    size.input_bytes += Arena::room_for(tasks[i].input.elements.bytes()) + table_bytes(job);
+    jobs.push_back(job_of(tasks[i].input, tasks[i].options));
+    size.input_bytes += Arena::room_for(tasks[i].input.elements.bytes());
     size.output_bytes += Arena::room_for(layout.values_bytes()) + Arena::room_for(layout.indices_bytes());
     size.flag_count += 1;
-    size.scratch_bytes += scratch_bytes(job);
   }
   if (jobs.empty()) return outcomes;
+  plan_launches(jobs, size.plan);
   size.write_in_place = size.output_bytes <= kWriteInPlaceBytes;
 
   cuda::Batch batch(context, size);
@@ -54,7 +97,7 @@ std::vector<Outcome<ReduceResult>> reduce(CudaContext& context, std::span<const 
     if (each.layout.values) jobs[i].values = each.values.device;
     if (each.layout.has_indices) jobs[i].indices = reinterpret_cast<int64_t*>(each.indices.device);
   }
-  launch_all(batch, jobs);
+  reduction::enqueue(jobs, batch);
   batch.wait({});
 
   for (const auto& [index, layout, values, indices, overflowed] : admitted) {
@@ -71,16 +114,30 @@ std::vector<Outcome<ReduceResult>> reduce(CudaContext& context, std::span<const 
   return outcomes;
 }
 
+void enqueue(const ReduceTask& task, const ReduceOutputs& outputs, const Workspace& workspace, CudaStream stream) {
+  using namespace reduction;
+  Job job = resident_job(task, outputs.values, outputs.indices);
+  if (can_overflow(job) && outputs.overflowed == nullptr)
+    throw invalid_argument("a sum of int64 needs the output overflowed");
+  const cuda::DeviceScope device(workspace.device.value_or(current_device()));
+  cuda::Queue queue(stream);
+  job.overflowed = outputs.overflowed;
+  const auto launches = queue.plan_in(workspace, [&](MemoryPlan& memory) { return plan_launches({&job, 1}, memory); });
+  if (outputs.overflowed != nullptr) cuda::check(cudaMemsetAsync(outputs.overflowed, 0, sizeof(uint32_t), stream));
+  reduction::enqueue(launches, queue);
+}
+
 void reduce_resident(CudaContext& context, const ReduceTask& task, void* values, int64_t* indices, CudaStream stream) {
   using namespace reduction;
-  const ReduceLayout layout = layout_of(task.input, task.options);
-  Job job = job_of(task.input, task.options);
-  if (layout.values) job.values = values;
-  if (layout.has_indices) job.indices = indices;
+  Job job = resident_job(task, values, indices);
+  if (!can_overflow(job) && cuda::is_capturing(stream))
+    return capture(task, values, indices, context.state().device, stream);
 
-  cuda::Batch batch(context, {.scratch_bytes = scratch_bytes(job), .flag_count = can_overflow(job) ? 1U : 0U}, stream);
+  cuda::BatchSize size{.flag_count = can_overflow(job) ? 1U : 0U};
+  plan_launches({&job, 1}, size.plan);
+  cuda::Batch batch(context, size, stream);
   if (can_overflow(job)) job.overflowed = batch.flag();
-  launch_all(batch, {&job, 1});
+  reduction::enqueue(std::span<const Job>(&job, 1), batch);
   if (!can_overflow(job)) return batch.leave_running();
   batch.wait({});
   if (*job.overflowed != 0) throw overflow_error();

@@ -30,7 +30,7 @@ DetectCall::DetectCall(Request&& request, const Config& config, Metrics& metrics
   // How many candidates there are is known only later, so the call is sized for the most that there can be.
   const size_t most_candidates = shape_.anchors * (options_.multi_label ? shape_.classes : 1);
   NmsOptions nms = options_.nms;
-  if (options_.layout == Layout::kYolov8Obb) nms.box_format = BoxFormat::kCxcywha;
+  if (shape_.numbers_per_box == numbers_per_box(BoxFormat::kCxcywha)) nms.box_format = BoxFormat::kCxcywha;
   Effort effort;
   effort.add_frames(shape_.images, most_candidates, nms);
   const size_t extras_bytes = shape_.images * most_candidates * shape_.extras * sizeof(float);

@@ -14,35 +14,11 @@ using ::testing::ElementsAre;
 
 class Detect : public OnEveryTarget {
  protected:
-  std::vector<DetectOutcome> run_batch(std::vector<DetectTask> tasks) {
-    if (kind() == Target::Kind::kCuda) return detect(cuda(), tasks);
-    if (kind() == Target::Kind::kCudaResident) {
-      DeviceMemory memory;
-      std::deque<DetectInput> uploaded;
-      for (DetectTask& task : tasks) {
-        DetectInput& input = uploaded.emplace_back(*task.input);
-        input.head.elements = memory.upload(input.head.elements);
-        if (input.scores) input.scores->elements = memory.upload(input.scores->elements);
-        task.input = &input;
-      }
-      return detect_resident(cuda(), tasks, nullptr);
-    }
-    std::vector<DetectOutcome> outcomes;
-    for (const DetectTask& task : tasks) {
-      try {
-        outcomes.emplace_back(detect(cpu(), task));
-      } catch (const Error& error) {
-        outcomes.emplace_back(error);
-      }
-    }
-    return outcomes;
-  }
-
   std::vector<Detections> run(const DetectInput& input, const DetectOptions& options) {
-    return run_batch({{&input, &options}})[0].value();
+    return run_detect({{&input, &options}})[0].value();
   }
 };
-WINNOW_RUN_ON(Detect, all_targets());
+WINNOW_RUN_ON(Detect, all_targets(all<NmsStrategy>()));
 
 std::vector<Detections> on_the_cpu(const Heads& heads) {
   CpuContext context;
@@ -55,7 +31,7 @@ TEST_P(Detect, AnyLayoutWithAnyOptions) {
     SCOPED_TRACE(concat("seed ", seed));
     Random random(seed);
     const size_t images = random.below(4);
-    const Heads heads = any_heads(random, images, random.pick({0, 1, 40, 40, 255, 257}));
+    const Heads heads = any_heads(random, images, random.pick({0, 1, 40, 40, 255, 257, 260}));
     const std::vector<Detections> found = run(heads.input, heads.options);
     ASSERT_EQ(found.size(), images);
     for (size_t image = 0; image < images; ++image) {
@@ -85,17 +61,17 @@ TEST_P(Detect, ABatchGivesEachCallItsOwnAnswer) {
     if (i % 8 == 1) heads.input.head.shape.push_back(1);
     if (i % 8 == 3) std::fill(heads.head.begin(), heads.head.end(), NAN);
     if (i % 8 == 3) std::fill(heads.scores.begin(), heads.scores.end(), NAN);
-    if (i % 8 == 5)
+    if (i % 8 == 5 && !is_padded())
       tasks.back().admit = [](size_t /*candidates*/) { throw Error(Code::kResourceExhausted, "too many"); };
   }
-  const std::vector<DetectOutcome> outcomes = run_batch(tasks);
+  const std::vector<DetectOutcome> outcomes = run_detect(tasks);
   for (size_t i = 0; i < calls.size(); ++i) {
     const auto outcome = [&] { return outcomes[i].value(); };
     if (i % 8 == 1) {
       EXPECT_THAT(outcome, IsRefused("shape", "needs [B, "));
     } else if (i % 8 == 3) {
       EXPECT_THAT(outcome, IsRefused("image 0: anchor 0: "));
-    } else if (i % 8 == 5) {
+    } else if (i % 8 == 5 && !is_padded()) {
       EXPECT_THAT(outcome, Fails(Code::kResourceExhausted, "image 0: too many"));
     } else {
       EXPECT_TRUE(outcome() == on_the_cpu(calls[i])) << "call " << i;
@@ -141,6 +117,27 @@ TEST_P(Detect, RotatedBoxesAreNeverStretched) {
   EXPECT_THAT(into({1280, 720}), IsRefused("rectangles"));
   options.network_size = {640, 640};
   EXPECT_THAT(into({1280, 720}), IsRefused("rectangles"));
+}
+
+TEST_P(Detect, AnImageWithMoreCandidatesThanFirstFitGetsRoom) {
+  Random random(6);
+  std::vector<float> head(size_t{3} * 24 * 2000);
+  for (size_t i = 0; i < head.size(); ++i) {
+    const bool is_score = i / 2000 % 24 >= 4;
+    head[i] = !is_score                                    ? random.between(50, 90)
+              : i / (24 * 2000) == 1 || random.one_in(100) ? random.between(0.3F, 1)
+                                                           : 0;
+  }
+  const DetectInput crowded{{head, {3, 24, 2000}}};
+  const DetectInput calm{{std::span(head).first(24 * 2000), {1, 24, 2000}}};
+  const DetectOptions options{.layout = Layout::kYolov8,
+                              .nms = {.iou_threshold = 0.3F, .max_output = 500},
+                              .multi_label = true,
+                              .class_count = 19,
+                              .return_extras = true};
+  const std::vector<DetectOutcome> outcomes = run_detect({{&calm, &options}, {&crowded, &options}});
+  EXPECT_TRUE(outcomes[0].value() == detect(cpu(), {&calm, &options}));
+  EXPECT_TRUE(outcomes[1].value() == detect(cpu(), {&crowded, &options}));
 }
 
 TEST(DetectOnTheCpu, StopsBetweenImagesAndTakesMoreCandidatesThanItFirstStores) {

@@ -1,5 +1,6 @@
 #include "kernels/device_memory.h"
 
+#include <cstring>
 #include <stdexcept>
 
 #if WINNOW_HAS_CUDA
@@ -28,8 +29,13 @@ void* DeviceMemory::allocate(size_t bytes) {
 
 ArrayView DeviceMemory::upload(const ArrayView& host) {
   void* device = allocate(host.bytes());
-  if (host.size > 0) must(cudaMemcpy(device, host.data, host.bytes(), cudaMemcpyHostToDevice));
+  overwrite(device, host);
   return {device, host.size, host.dtype};
+}
+
+void DeviceMemory::overwrite(const void* device, const ArrayView& host) {
+  if (host.size > 0) must(cudaMemcpy(const_cast<void*>(device), host.data, host.bytes(), cudaMemcpyHostToDevice));
+  must(cudaStreamSynchronize(nullptr));  // The copy may otherwise still be on its way when another stream starts.
 }
 
 void DeviceMemory::download(void* host, const void* device, size_t bytes) {
@@ -38,7 +44,13 @@ void DeviceMemory::download(void* host, const void* device, size_t bytes) {
 #else
 void* DeviceMemory::allocate(size_t) { throw std::logic_error("built without CUDA"); }
 ArrayView DeviceMemory::upload(const ArrayView&) { throw std::logic_error("built without CUDA"); }
+void DeviceMemory::overwrite(const void*, const ArrayView&) { throw std::logic_error("built without CUDA"); }
 void DeviceMemory::download(void*, const void*, size_t) { throw std::logic_error("built without CUDA"); }
 #endif
+
+bool DeviceMemory::holds(const void* device, const ArrayView& host) {
+  const std::vector<char> bytes = download(static_cast<const char*>(device), host.bytes());
+  return bytes.empty() || std::memcmp(bytes.data(), host.data, bytes.size()) == 0;
+}
 
 }  // namespace winnow::testing

@@ -19,6 +19,9 @@ class DeviceMemory {
   }
   ArrayView upload(const ArrayView& host);
 
+  static void overwrite(const void* device, const ArrayView& host);
+  static bool holds(const void* device, const ArrayView& host);
+
   static void download(void* host, const void* device, size_t bytes);
   template <class T>
   static std::vector<T> download(const T* device, size_t count) {

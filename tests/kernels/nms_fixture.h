@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstring>
-
-#include "kernels/device_memory.h"
+#include "kernels/padded_calls.h"
 #include "kernels/targets.h"
 #include "winnow/kernels/nms.h"
 
@@ -12,11 +10,12 @@ class NmsOnEveryTarget : public OnEveryTarget {
  protected:
   std::vector<Outcome<NmsResult>> run_batch(const std::vector<NmsTask>& tasks, const StopCheck& stop = {}) {
     if (kind() == Target::Kind::kCuda) return nms(cuda(), tasks, stop);
-    if (kind() == Target::Kind::kCudaResident) return run_resident(tasks, stop);
+    if (kind() == Target::Kind::kCudaResident && !is_padded()) return run_resident(tasks, stop);
     std::vector<Outcome<NmsResult>> outcomes;
     for (const NmsTask& task : tasks) {
       try {
-        outcomes.emplace_back(nms(cpu(), task.frame, *task.options, stop));
+        outcomes.emplace_back(is_padded() ? nms_through_padded(cpu_unless_gpu(), task, stop)
+                                          : nms(cpu(), task.frame, *task.options, stop));
       } catch (const Error& error) {
         outcomes.emplace_back(error);
       }
@@ -68,8 +67,7 @@ class NmsOnEveryTarget : public OnEveryTarget {
 
   static void expect_unchanged(const NmsFrame& on_device, const NmsFrame& given) {
     const auto is_same = [](const ArrayView& device, const ArrayView& host) {
-      const std::vector<char> bytes = DeviceMemory::download(static_cast<const char*>(device.data), device.bytes());
-      return bytes.empty() || std::memcmp(bytes.data(), host.data, bytes.size()) == 0;
+      return DeviceMemory::holds(device.data, host);
     };
     EXPECT_TRUE(is_same(on_device.boxes, given.boxes) && is_same(on_device.scores, given.scores) &&
                 (!given.classes || is_same(*on_device.classes, *given.classes)))

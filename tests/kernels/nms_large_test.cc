@@ -13,7 +13,7 @@ constexpr size_t kMillion = 1'000'000;
 
 std::vector<Target> best_cpu_and_cuda() {
   const std::vector<Target> targets = all_targets();
-  return {targets.front(), {Target::Kind::kCuda}};
+  return {targets.front(), {Target::Kind::kCuda}, padded_targets().back()};
 }
 
 class NmsLarge : public NmsOnEveryTarget {
@@ -98,6 +98,7 @@ TEST_P(NmsLarge, AChainOfAHundredThousand) { expect_kept(chain(100'000), {}, eve
 TEST_P(NmsLarge, LongThinBoxes) { expect_kept(slivers(40'000), {}, every(1, 40'000)); }
 
 TEST_P(NmsLarge, EndlessWorkCanBeStoppedAndTheContextGoesOn) {
+  if (is_padded()) GTEST_SKIP() << "a call that does not wait cannot be stopped";
   const Scene scene = slivers(4 * kMillion);
   int asked = 0;
   EXPECT_THAT([&] { run(scene.frame(), {.return_keeper = true}, [&] { return ++asked > 20; }); },
@@ -131,6 +132,9 @@ TEST(NmsMemory, GrowsLinearlyAndIsGivenBackPastTheCap) {
   CudaContext roomy(0, {.retained_bytes = SIZE_MAX});
   ASSERT_TRUE(nms(roomy, {&task, 1})[0].ok());
   EXPECT_LE(roomy.held_memory().device_bytes, 256 * kMillion + (64 << 20));
+
+  roomy.trim();
+  EXPECT_EQ(roomy.held_memory().device_bytes + roomy.held_memory().pinned_bytes, 0);
 
   CudaContext frugal(0, {.retained_bytes = 1 << 20});
   ASSERT_TRUE(nms(frugal, {&task, 1})[0].ok());

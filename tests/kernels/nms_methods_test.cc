@@ -144,6 +144,7 @@ TEST_P(NmsMethods, RotatedOverlapIsSymmetricAndNearTheReference) {
 }
 
 TEST_P(NmsMethods, RotatedAndSoftWorkStops) {
+  if (is_padded() && kind() != Target::Kind::kCpu) GTEST_SKIP() << "a call that does not wait cannot be stopped";
   Scene crossing;
   for (int row = 0; row < 20'000; ++row) {
     crossing.boxes.insert(crossing.boxes.end(), {0, 0, 1000, 1e-3F, 1e-4F * static_cast<float>(row)});

@@ -106,7 +106,7 @@ TEST_P(NmsProperties, ABatchGivesEachFrameItsOwnAnswer) {
         EXPECT_THAT(outcome, IsRefused(expected.what()));
       }
     }
-    if (kind() != Target::Kind::kCpu) {
+    if (kind() != Target::Kind::kCpu && !is_padded()) {
       EXPECT_EQ(cuda().last_batch().launches, 1);
     }
   }

@@ -18,28 +18,7 @@ using enum ReduceOp;
 
 class Reduce : public OnEveryTarget {
  protected:
-  ReduceResult run(const TensorView& input, const ReduceOptions& options) {
-    if (kind() == Target::Kind::kCpu) return reduce(cpu(), input, options);
-    if (kind() == Target::Kind::kCuda) return reduce(cuda(), std::vector<ReduceTask>{{input, options}})[0].value();
-
-    DeviceMemory memory;
-    const ReduceLayout layout = layout_of(input, options);
-    void* values = memory.allocate(layout.values_bytes());
-    void* indices = memory.allocate(layout.indices_bytes());
-    const ArrayView resident = memory.upload(input.elements);
-    reduce_resident(cuda(), {{resident, input.shape}, options}, values, static_cast<int64_t*>(indices), nullptr);
-    const auto fetch = [&](DType dtype, const void* device, size_t bytes) {
-      Tensor tensor{dtype, layout.shape, std::vector<std::byte>(bytes)};
-      DeviceMemory::download(tensor.data.data(), device, bytes);
-      return tensor;
-    };
-    EXPECT_TRUE(std::ranges::equal(fetch(resident.dtype, resident.data, resident.bytes()).data,
-                                   std::span(static_cast<const std::byte*>(input.elements.data), resident.bytes())));
-    ReduceResult result;
-    if (layout.values) result.values = fetch(*layout.values, values, layout.values_bytes());
-    if (layout.has_indices) result.indices = fetch(DType::kInt64, indices, layout.indices_bytes());
-    return result;
-  }
+  ReduceResult run(const TensorView& input, const ReduceOptions& options) { return run_reduce(input, options); }
 
   template <class T>
   std::vector<long double> values(const std::vector<T>& input, ReduceOp op) {

@@ -141,12 +141,13 @@ class SameBits : public NmsOnEveryTarget {
               .head = {boxes, {1, kAnchors, static_cast<int64_t>(numbers_per_box(format))}},
               .scores = TensorView(logits, channels_last ? Shape{1, kAnchors, kClasses} : Shape{1, kClasses, kAnchors}),
               .image_sizes = {{1279, 1001}}};
-          const Detections found = run_detect(input, {.layout = Layout::kBoxesScores,
-                                                      .nms = {.box_format = format, .invalid = InvalidRows::kDrop},
-                                                      .multi_label = multi_label,
-                                                      .channels_last = channels_last,
-                                                      .activation = activation,
-                                                      .network_size = ImageSize{160, 160}});
+          const DetectOptions options{.layout = Layout::kBoxesScores,
+                                      .nms = {.box_format = format, .invalid = InvalidRows::kDrop},
+                                      .multi_label = multi_label,
+                                      .channels_last = channels_last,
+                                      .activation = activation,
+                                      .network_size = ImageSize{160, 160}};
+          const Detections found = run_detect({{&input, &options}})[0].value()[0];
           EXPECT_GT(found.size(), 100);
           digest.add(found.boxes, found.scores, found.classes, found.indices, std::array{found.dropped});
         }
@@ -171,33 +172,6 @@ class SameBits : public NmsOnEveryTarget {
       }
     }
     return digest.hex();
-  }
-
- private:
-  Detections run_detect(DetectInput input, const DetectOptions& options) {
-    const DetectTask task{&input, &options};
-    if (kind() == Target::Kind::kCpu) return detect(cpu(), task)[0];
-    if (kind() == Target::Kind::kCuda) return detect(cuda(), {&task, 1})[0].value()[0];
-
-    DeviceMemory memory;
-    input.head.elements = memory.upload(input.head.elements);
-    if (input.scores) input.scores->elements = memory.upload(input.scores->elements);
-    return detect_resident(cuda(), {&task, 1}, nullptr)[0].value()[0];
-  }
-
-  ReduceResult run_reduce(const TensorView& input, const ReduceOptions& options) {
-    if (kind() == Target::Kind::kCpu) return reduce(cpu(), input, options);
-    if (kind() == Target::Kind::kCuda) return reduce(cuda(), std::vector<ReduceTask>{{input, options}})[0].value();
-
-    DeviceMemory memory;
-    const ReduceLayout layout = layout_of(input, options);
-    auto* values = memory.allocate<std::byte>(layout.values_bytes());
-    auto* indices = memory.allocate<std::byte>(layout.indices_bytes());
-    reduce_resident(cuda(), {{memory.upload(input.elements), input.shape}, options}, values,
-                    reinterpret_cast<int64_t*>(indices), nullptr);
-    return {Tensor{layout.values.value_or(DType::kUInt8), layout.shape,
-                   DeviceMemory::download(values, layout.values_bytes())},
-            Tensor{DType::kInt64, layout.shape, DeviceMemory::download(indices, layout.indices_bytes())}};
   }
 };
 WINNOW_RUN_ON(SameBits, all_targets());

@@ -5,14 +5,18 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/vector.h>
 
+#include <array>
 #include <chrono>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "winnow/array.h"
-#include "winnow/kernels/context.h"
+#include "winnow/kernels/padded.h"
 
 namespace winnow::python {
 
@@ -35,6 +39,18 @@ inline TensorView view_of(const Array& array) {
 
 inline bool on_same_device(const Array& a, const Array& b) {
   return a.device_type() == b.device_type() && a.device_id() == b.device_id();
+}
+
+/// Throws unless `array` lies where `first` does.
+inline void check_beside(const std::optional<Array>& array, const char* name, const Array& first,
+                         const char* first_name) {
+  if (array && !on_same_device(*array, first))
+    throw invalid_argument(name, " and ", first_name, " are on different devices");
+}
+
+template <class T>
+T* pointer(uintptr_t address) {
+  return reinterpret_cast<T*>(address);
 }
 
 /// The same bytes to NumPy, which has no bfloat16 and gets int16 for it.
@@ -114,6 +130,46 @@ auto interruptibly(Work work) {
     if (PyErr_Occurred() != nullptr) throw nb::python_error();
     throw;
   }
+}
+
+/// `at` has the addresses in the order of the Python results' fields, and ends after the last that is wanted.
+inline PaddedOutputs padded_outputs(std::span<const uintptr_t> at) {
+  if (at.size() < 9) throw std::logic_error("a padded call has at least nine outputs");
+  const uintptr_t tenth = at.size() > 9 ? at[9] : 0;  // Detect's extras, or the keeper of NMS.
+  return {.counts = pointer<int64_t>(at[0]),
+          .status = pointer<ImageStatus>(at[7]),
+          .details = pointer<int64_t>(at[8]),
+          .truncated = pointer<bool>(at[5]),
+          .dropped = pointer<int64_t>(at[6]),
+          .indices = pointer<int64_t>(at[1]),
+          .boxes = pointer<float>(at[2]),
+          .scores = pointer<float>(at[3]),
+          .classes = pointer<int64_t>(at[4]),
+          .extras = pointer<float>(tenth),
+          .keeper = pointer<int64_t>(tenth),
+          .overlap = pointer<float>(at.size() > 10 ? at[10] : 0)};
+}
+
+/// Gives a class the methods of a padded call. It has a `task()`, and `kRunOnCpu` is the function that takes that.
+template <class Call>
+void bind_padded(nb::class_<Call>& type) {
+  type.def("shape", [](const Call& call) {
+    const PaddedShape shape = winnow::shape_of(call.task());
+    return nb::make_tuple(shape.images, shape.max_output, shape.numbers_per_box, shape.extras_per_box,
+                          shape.workspace_bytes);
+  });
+  type.def("run", [](const Call& call, const std::vector<uintptr_t>& outputs) {
+    interruptibly([&](const StopCheck& stop) {
+      Call::kRunOnCpu(*Lease<CpuContext>(kCpu), call.task(), padded_outputs(outputs), stop);
+    });
+  });
+  // The first address is the workspace's.
+  type.def("enqueue", [](const Call& call, const std::vector<uintptr_t>& addresses, size_t bytes, int device,
+                         uintptr_t stream) {
+    const nb::gil_scoped_release released;
+    const Workspace workspace{pointer<void>(addresses.at(0)), bytes, device};
+    enqueue(call.task(), padded_outputs(std::span(addresses).subspan(1)), workspace, pointer<CUstream_st>(stream));
+  });
 }
 
 }  // namespace winnow::python

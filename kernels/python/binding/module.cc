@@ -1,5 +1,6 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "binding.h"
 
@@ -24,6 +25,18 @@ std::map<std::string, std::string> build_info() {
   const DeviceInfo device = describe_device(current_device());
   info.insert({{"cuda", device.runtime_version}, {"device", device.name}, {"driver", device.driver_version}});
   return info;
+}
+
+template <auto kCheck>
+void check_status(const std::vector<int32_t>& numbers, const std::vector<int64_t>& details) {
+  std::vector<ImageStatus> status;
+  for (const int32_t number : numbers) status.push_back(static_cast<ImageStatus>(number));
+  kCheck(status, details);
+}
+
+void wait_for_stream(int device, uintptr_t stream) {
+  const nb::gil_scoped_release released;
+  synchronize(device, pointer<CUstream_st>(stream));
 }
 
 void translate(const std::exception_ptr& thrown, void* /*unused*/) {
@@ -56,6 +69,9 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   module.def("build_info", build_info);
   module.def("current_device", winnow::current_device);
+  module.def("synchronize", wait_for_stream);
+  module.def("check_nms_status", check_status<winnow::check_nms_status>);
+  module.def("check_detect_status", check_status<winnow::check_detect_status>);
   bind_nms(module);
   bind_reduce(module);
   bind_detect(module);

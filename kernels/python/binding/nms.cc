@@ -59,7 +59,8 @@ ArrayView slice(const Array& array, size_t frame_axes, size_t frame, int64_t& ro
   const size_t frames = frame_axes == 1 ? array.shape(0) : 1;
   const int64_t offset = frame_axes == 1 ? static_cast<int64_t>(frame * array.itemsize()) * array.stride(0) : 0;
   row_stride = array.stride(frame_axes);
-  return {static_cast<const std::byte*>(array.data()) + offset, array.size() / frames, dtype_of(array)};
+  return {static_cast<const std::byte*>(array.data()) + offset, array.size() / std::max<size_t>(frames, 1),
+          dtype_of(array)};
 }
 
 void check_shapes(const Arrays& arrays, size_t frame_axes, size_t numbers) {
@@ -79,12 +80,23 @@ void check_shapes(const Arrays& arrays, size_t frame_axes, size_t numbers) {
       throw invalid_argument(name, " has shape ", to_string(shape_of(column)),
                              ", but must have one number for each of boxes ", to_string(shape_of(boxes)));
     }
-    if (!on_same_device(column, boxes)) {
-      throw invalid_argument(name, " and boxes are on different devices");
-    }
+    check_beside(column, name, boxes, "boxes");
   };
   check_column(scores, "scores");
   if (classes) check_column(*classes, "classes");
+}
+
+ResidentNmsTask task_of(const Arrays& arrays, size_t frame_axes, size_t frame, std::span<const Tile> tiles,
+                        const NmsOptions& options) {
+  const auto& [boxes, scores, classes] = arrays;
+  ResidentNmsTask task;
+  task.task = {{slice(boxes, frame_axes, frame, task.strides.box.emplace()),
+                slice(scores, frame_axes, frame, task.strides.score)},
+               &options};
+  task.task.frame.tiles = tiles;
+  task.strides.coordinate = boxes.stride(boxes.ndim() - 1);
+  if (classes) task.task.frame.classes = slice(*classes, frame_axes, frame, task.strides.label);
+  return task;
 }
 
 struct Frames {
@@ -106,16 +118,8 @@ struct Frames {
       } catch (const Error& error) {
         throw stacked ? error : placed(error, all.size());
       }
-      const auto& [boxes, scores, classes] = each;
-      for (size_t frame = 0; frame < (stacked ? boxes.shape(0) : 1); ++frame) {
-        ResidentNmsTask& task = all.emplace_back();
-        task.task = {{slice(boxes, frame_axes, frame, task.strides.box.emplace()),
-                      slice(scores, frame_axes, frame, task.strides.score)},
-                     &options};
-        task.task.frame.tiles = tiles;
-        task.strides.coordinate = boxes.stride(boxes.ndim() - 1);
-        if (classes) task.task.frame.classes = slice(*classes, frame_axes, frame, task.strides.label);
-      }
+      for (size_t frame = 0; frame < (stacked ? std::get<0>(each).shape(0) : 1); ++frame)
+        all.push_back(task_of(each, frame_axes, frame, tiles, options));
     }
     return all;
   }
@@ -186,8 +190,9 @@ NumPyArray nms_host_indices(const Array& boxes, const Array& scores, const std::
 /// The addresses are of answers with `room` rows each, or 0 for those not given. For each frame: its first row there,
 /// its rows, kept, truncated, dropped.
 nb::list nms_on_device(std::vector<Arrays> arrays, bool stacked, bool numbered, const GivenTiles& tiles,
-                       const GivenOptions& given, uintptr_t indices, uintptr_t keeper, uintptr_t boxes_out,
-                       uintptr_t scores_out, size_t room, int device, uintptr_t stream) {
+                       const GivenOptions& given, const std::array<uintptr_t, 5>& outputs, size_t room, int device,
+                       uintptr_t stream) {
+  const auto [indices, keeper, boxes_out, scores_out, overlap] = outputs;
   const Frames frames{std::move(arrays), stacked, numbered, tiles_of(tiles)};
   const NmsOptions options = options_of(given);
   std::vector<ResidentNmsTask> tasks = frames.tasks(options);
@@ -202,6 +207,7 @@ nb::list nms_on_device(std::vector<Arrays> arrays, bool stacked, bool numbered, 
     task.keeper = reinterpret_cast<int64_t*>(keeper + rows * sizeof(int64_t));
     task.boxes = reinterpret_cast<float*>(boxes_out + rows * numbers_per_box(options.box_format) * sizeof(float));
     task.scores = reinterpret_cast<float*>(scores_out + rows * sizeof(float));
+    task.overlap = reinterpret_cast<float*>(overlap + rows * sizeof(float));
     rows += task.task.frame.rows();
   }
   if (rows != room) throw std::logic_error("the room for the answer is not that of the frames");
@@ -218,6 +224,44 @@ nb::list nms_on_device(std::vector<Arrays> arrays, bool stacked, bool numbered, 
   return results;
 }
 
+/// It keeps its arrays alive.
+class PaddedNms {
+ public:
+  static constexpr auto kRunOnCpu = nms_padded;
+
+  PaddedNms(Arrays arrays, const std::optional<Array>& counts, const GivenTiles& tiles, NmsOptions options,
+            std::optional<int64_t> capacity)
+      : arrays_(std::move(arrays)),
+        counts_(counts),
+        tiles_(tiles_of(tiles)),
+        options_(std::move(options)),
+        capacity_(capacity) {
+    check_shapes(arrays_, 1, numbers_per_box(options_.box_format));
+    check_beside(counts, "counts", std::get<0>(arrays_), "boxes");
+    if (counts && counts->ndim() != 1)
+      throw invalid_argument("counts has shape ", to_string(python::shape_of(*counts)), ", but must be [frames]");
+  }
+
+  PaddedNmsTask task() const {
+    const auto& [boxes, scores, classes] = arrays_;
+    const ResidentNmsTask first = task_of(arrays_, 1, 0, tiles_, options_);
+    PaddedNmsTask out{first.task.frame, boxes.shape(0), &options_,
+                      counts_ ? std::optional(view_of(*counts_).elements) : std::nullopt, capacity_};
+    if (boxes.device_type() == nb::device::cpu::value)
+      return out;  // Contiguous, whatever the strides of its short axes.
+    out.strides = first.strides;
+    out.frame_strides = {boxes.stride(0), scores.stride(0), classes ? classes->stride(0) : 0};
+    return out;
+  }
+
+ private:
+  Arrays arrays_;
+  std::optional<Array> counts_;
+  std::vector<Tile> tiles_;
+  NmsOptions options_;
+  std::optional<int64_t> capacity_;
+};
+
 }  // namespace
 
 void bind_nms(nb::module_& module) {
@@ -227,6 +271,10 @@ void bind_nms(nb::module_& module) {
   module.def("nms_host", nms_host);
   module.def("nms_host_indices", nms_host_indices, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("nms_on_device", nms_on_device);
+  nb::class_<PaddedNms> padded(module, "PaddedNms");
+  padded.def(nb::init<Arrays, const std::optional<Array>&, const GivenTiles&, NmsOptions, std::optional<int64_t>>(),
+             nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none());
+  bind_padded(padded);
 }
 
 }  // namespace winnow::python

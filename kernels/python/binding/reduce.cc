@@ -19,19 +19,27 @@ struct Plan {
   Plan(const Shape& shape, std::string_view dtype, const ReduceOptions& options)
       : task{{{nullptr, element_count(shape), parse<DType>(dtype, "dtype")}, shape}, options} {}
 
-  /// The answer's shape, the name of its values' type, and whether it has indices.
-  std::tuple<Shape, std::optional<std::string_view>, bool> layout() const {
+  /// The answer's shape, the name of its values' type, whether it has indices, and the bytes of its workspace.
+  std::tuple<Shape, std::optional<std::string_view>, bool, size_t> layout() const {
     const ReduceLayout answer = layout_of(task.input, task.options);
-    return {answer.shape, answer.values ? std::optional(to_string(*answer.values)) : std::nullopt, answer.has_indices};
+    return {answer.shape, answer.values ? std::optional(to_string(*answer.values)) : std::nullopt, answer.has_indices,
+            waits() ? 0 : workspace_bytes(task)};
   }
 
-  void run(uintptr_t input, uintptr_t values, uintptr_t indices, int device, uintptr_t stream) const {
+  void run(uintptr_t input, uintptr_t values, uintptr_t indices, uintptr_t workspace, int device,
+           uintptr_t stream) const {
     ReduceTask placed = task;
-    placed.input.elements.data = reinterpret_cast<const void*>(input);
+    placed.input.elements.data = pointer<void>(input);
     const nb::gil_scoped_release released;
-    reduce_resident(*Lease<CudaContext>(device), placed, reinterpret_cast<void*>(values),
-                    reinterpret_cast<int64_t*>(indices), reinterpret_cast<CudaStream>(stream));
+    if (waits())
+      return reduce_resident(*Lease<CudaContext>(device), placed, pointer<void>(values), pointer<int64_t>(indices),
+                             pointer<CUstream_st>(stream));
+    enqueue(placed, {pointer<void>(values), pointer<int64_t>(indices)}, {pointer<void>(workspace), SIZE_MAX, device},
+            pointer<CUstream_st>(stream));
   }
+
+  /// To report an overflow.
+  bool waits() const { return task.options.op == ReduceOp::kSum && task.input.elements.dtype == DType::kInt64; }
 
   ReduceTask task;
 };

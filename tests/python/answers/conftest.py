@@ -11,7 +11,7 @@ import pytest
 import winnow
 import winnow_ops
 
-pytest.register_assert_rewrite("naive_detect", "naive_nms")
+pytest.register_assert_rewrite("naive_detect", "naive_nms", "through_padded")
 sys.path.insert(0, str(Path(__file__).parent))  # For the references and the scenes.
 
 INTEGER_FIELDS = ("indices", "keeper", "classes")
@@ -88,7 +88,8 @@ def torch_place(torch, device, strided):
 def forms():
     """Those that need a GPU are left out without one, since thousands of skips would bury the rest."""
     with_gpu = os.environ.get("WINNOW_REQUIRE_GPU") == "1" or "device" in winnow_ops.build_info()
-    return ["server", "numpy", "torch_cpu_strided"] + ["numpy_via_cuda", "torch_cuda", "torch_cuda_strided"] * with_gpu
+    on_gpu = ["numpy_via_cuda", "torch_cuda", "torch_cuda_strided", "padded_torch_cuda_strided"]
+    return ["server", "numpy", "torch_cpu_strided", "padded_numpy"] + on_gpu * with_gpu
 
 
 @pytest.fixture(scope="session", params=forms())
@@ -100,6 +101,10 @@ def api(request):
         return
 
     functions = {"nms": winnow_ops.nms_details, "nms_frames": winnow_ops.nms_frames, "detect": winnow_ops.detect}
+    if name.startswith("padded_"):
+        import through_padded
+
+        name, functions = name.removeprefix("padded_"), {each: getattr(through_padded, each) for each in functions}
     if name == "numpy":
         place = {}
     elif name == "numpy_via_cuda":

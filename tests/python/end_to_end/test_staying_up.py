@@ -79,10 +79,12 @@ def test_connections_are_capped_by_the_flag(serve, pair):
 def test_scrapes_go_on_beside_other_connections(serve, first_bytes):
     server = serve(backend="cpu")
     host, port = server.addresses["metrics"].rsplit(":", 1)
-    with idle_connections(server.addresses["metrics"], 150, first_bytes):
-        with socket.create_connection((host, int(port)), timeout=10) as scraper:
-            scraper.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
-            assert b"winnow_build_info" in scraper.makefile("rb").read()
+    with (
+        idle_connections(server.addresses["metrics"], 150, first_bytes),
+        socket.create_connection((host, int(port)), timeout=10) as scraper,
+    ):
+        scraper.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+        assert b"winnow_build_info" in scraper.makefile("rb").read()
 
 
 @pytest.mark.parametrize("reader", ["stalled", "gone"])

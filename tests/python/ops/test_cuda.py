@@ -122,34 +122,6 @@ def test_reductions_of_several_steps_alternate_between_streams(torch, op, k):
         assert_same(result, winnow_ops.reduce(host, op, k=k))
 
 
-def test_nms_follows_a_reduction_still_queued_on_another_stream(torch, scene):
-    host = torch.from_numpy(np.random.default_rng(0).standard_normal(2**21, np.float32))
-    frame = [torch.from_numpy(array) for array in scene(3, 50 * ROWS)[:2]]
-    x, boxes, scores = (each.cuda() for each in (host, *frame))
-    gate, reducing, suppressing = (torch.cuda.Stream() for _ in range(3))
-
-    def both():
-        with torch.cuda.stream(reducing):
-            answers = [winnow_ops.reduce(x, "topk", k=5000) for _ in range(20)]
-        with torch.cuda.stream(suppressing):
-            kept = winnow_ops.nms(boxes, scores)
-        torch.cuda.synchronize()
-        return answers, kept
-
-    torch.cuda.synchronize()
-    both()  # Allocates, which waits for the whole device.
-    # Both streams start at one moment, so they would collide in shared scratch memory.
-    with torch.cuda.stream(gate):
-        torch.cuda._sleep(SLOW_CYCLES)
-    reducing.wait_stream(gate)
-    suppressing.wait_stream(gate)
-    answers, kept = both()
-    assert_same(kept, winnow_ops.nms(*frame))
-    expected = winnow_ops.reduce(host, "topk", k=5000)
-    for answer in answers:
-        assert_same(answer, expected)
-
-
 def test_device_cuda_is_torchs_current_one(torch, pair, monkeypatch):
     torch.cuda.init()
     absent = torch.cuda.device_count()

@@ -1,4 +1,4 @@
-"""An enum that gains a value, or drifts from its twin in the .proto file, does not compile until all its users agree."""
+"""An enum that gains a value, or drifts from its twin in the .proto file, does not compile until its users agree."""
 
 import shutil
 import subprocess

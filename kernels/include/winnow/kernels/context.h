@@ -62,6 +62,14 @@ std::string cpu_target();
 /// A cudaStream_t. Null is the legacy default stream.
 using CudaStream = CUstream_st*;
 
+/// Device memory that a queued call may use as it likes, until the stream has passed that call. It needs no alignment
+/// and no contents, and one stream's calls may share it.
+struct Workspace {
+  void* data = nullptr;
+  size_t bytes = 0;
+  std::optional<int> device{};  ///< Of it, the stream and the arrays. Unset, the thread's current one.
+};
+
 /// A CUDA error after which nothing in this process can be trusted to use the GPU.
 class DeviceFault : public Error {
  public:
@@ -114,6 +122,9 @@ DeviceInfo describe_device(int device = 0);
 
 /// The memory that no process has taken.
 size_t free_device_bytes(int device = 0);
+
+/// Returns when the work on a stream is done.
+void synchronize(int device, CudaStream stream);
 
 /// Names a span of this thread's time for Nsight. Costs nothing without a profiler.
 class TraceRange {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "winnow/detect.h"
-#include "winnow/kernels/context.h"
+#include "winnow/kernels/nms.h"
 
 namespace winnow {
 
@@ -16,6 +16,7 @@ struct DetectShape {
   size_t anchors = 0;
   size_t classes = 0;  ///< 1 for `Layout::kEndToEnd`.
   size_t extras = 0;   ///< 0 unless they are asked for.
+  size_t numbers_per_box = 4;
 };
 
 /// Throws what `detect` would for options and shapes that do not fit. It reads no elements.
@@ -24,7 +25,8 @@ DetectShape shape_of(const DetectInput& input, const DetectOptions& options);
 struct DetectTask {
   const DetectInput* input = nullptr;
   const DetectOptions* options = nullptr;
-  /// If set, it is told how many candidates each image has, in turn, before memory is spent on them. It may throw.
+  /// If set, it is told how many candidates each image has, in turn, before more than a bounded amount of memory is
+  /// spent on them. It may throw.
   std::function<void(size_t)> admit{};
 };
 
@@ -33,12 +35,29 @@ std::vector<Detections> detect(CpuContext& context, const DetectTask& task, cons
 
 using DetectOutcome = Outcome<std::vector<Detections>>;
 
-/// Heads in host memory, of any layouts and options, in four launches, or six if any is soft. A task with bad input
-/// fails alone.
+/// Heads in host memory, of any layouts and options, in one batch. A task with bad input fails alone. It waits for the
+/// GPU once, or twice if an image has tens of thousands of candidates.
 std::vector<DetectOutcome> detect(CudaContext& context, std::span<const DetectTask> tasks, const StopCheck& stop = {});
 
 /// The same for heads in device memory, after the work already on `stream`. The detections come to the host.
 std::vector<DetectOutcome> detect_resident(CudaContext& context, std::span<const DetectTask> tasks, CudaStream stream,
                                            const StopCheck& stop = {});
+
+/// Device memory for the detections of all images, end to end.
+struct DetectionArrays {
+  float* boxes = nullptr;
+  float* scores = nullptr;
+  int64_t* classes = nullptr;
+  int64_t* indices = nullptr;
+  float* extras = nullptr;
+};
+
+/// Gives room for so many detections.
+using PlaceDetections = std::function<DetectionArrays(size_t)>;
+
+/// The same for one task, whose detections stay on the device. It waits for their number, calls `place` if there are
+/// images, and queues their writing on `stream`; the head must last until then. Throws on bad input.
+std::vector<NmsCounts> detect_on_device(CudaContext& context, const DetectTask& task, const PlaceDetections& place,
+                                        CudaStream stream, const StopCheck& stop = {});
 
 }  // namespace winnow

@@ -41,8 +41,21 @@ struct ReduceTask {
 /// fails alone.
 std::vector<Outcome<ReduceResult>> reduce(CudaContext& context, std::span<const ReduceTask> tasks);
 
-/// A tensor in device memory, with device memory for the answer, sized by `layout_of`. Queues the work on `stream` and
-/// returns at once, except that an integer sum is waited for, to throw if it overflows.
+/// In device memory, sized by `layout_of`.
+struct ReduceOutputs {
+  void* values = nullptr;
+  int64_t* indices = nullptr;
+  uint32_t* overflowed = nullptr;  ///< Set to 1 if a sum overflows, and otherwise to 0. A sum of int64 needs it.
+};
+
+/// That `enqueue` needs. Throws as `layout_of` does, and needs no GPU.
+size_t workspace_bytes(const ReduceTask& task);
+
+/// For a tensor in device memory. It only queues kernels on `stream`, and neither allocates nor waits.
+void enqueue(const ReduceTask& task, const ReduceOutputs& outputs, const Workspace& workspace, CudaStream stream);
+
+/// The same in the context's memory, or in a graph's own while `stream` is being captured. A sum of int64 is waited
+/// for, to throw if it overflows, and so cannot be captured.
 void reduce_resident(CudaContext& context, const ReduceTask& task, void* values, int64_t* indices, CudaStream stream);
 
 }  // namespace winnow

@@ -1,79 +1,20 @@
-"""From what callers hold to what the kernels read."""
+"""Arrays in host memory as the kernels read them, and the names of devices."""
 
 from __future__ import annotations
 
 import functools
 import re
 import sys
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _core
 from ._error import Error
+from ._gpu import library_on_gpu, torch_for
 
 CPU = -1
 _NATIVE = frozenset(np.dtype(name) for name in ("float16", "float32", "float64", "int32", "int64", "uint8"))
-
-
-class Torch:
-    """What is needed of torch, looked up once. This package never imports it: a caller with a tensor already has."""
-
-    def __init__(self) -> None:
-        torch: Any = sys.modules["torch"]
-        self.module = torch
-        self.int64 = torch.int64
-        self._tensor = torch.Tensor
-        self.to_dlpack = torch.utils.dlpack.to_dlpack
-        names = ("float16", "bfloat16", "float32", "float64", "int32", "int64", "uint8")
-        self.native_dtypes = frozenset(getattr(torch, name) for name in names)
-        # The public way costs a tenth of a small NMS.
-        self.current_stream = getattr(
-            torch._C, "_cuda_getCurrentRawStream", lambda device: torch.cuda.current_stream(device).cuda_stream
-        )
-
-    def maker(self, shape: Sequence[int], dtype: object, device: int) -> Callable[[], Any]:
-        """Makes new contiguous tensors on a GPU."""
-        torch = self.module
-        # What torch's own compiler calls, in half the time. It knows only the current device.
-        direct = getattr(getattr(getattr(torch._C, "_dynamo", None), "guards", None), "_empty_strided_cuda", None)
-        if direct is None or torch.cuda.device_count() > 1:
-            return functools.partial(torch.empty, shape, dtype=dtype, device=torch.device("cuda", device))
-        return functools.partial(direct, tuple(shape), torch.empty(shape, device="meta").stride(), dtype)
-
-    def native(self, tensor: Any) -> Any:
-        """The same numbers in a type that the kernels have."""
-        if tensor.dtype in self.native_dtypes:
-            return tensor.resolve_neg() if tensor.is_neg() else tensor
-        if tensor.is_complex():
-            raise Error(f"expected real numbers, but got {tensor.dtype}")
-        if tensor.is_floating_point():
-            return tensor.float()
-        converted = tensor.long()
-        if str(tensor.dtype) == "torch.uint64" and bool((converted < 0).any()):
-            raise Error("a uint64 value is beyond int64")
-        return converted
-
-    def export(self, tensor: Any) -> object:
-        """A DLPack capsule of the tensor as it lies. It is used on torch's current stream, so needs no ordering."""
-        if not isinstance(tensor, self._tensor):
-            raise Error(f"a {type(tensor).__name__} cannot be used together with CUDA tensors")
-        return self.to_dlpack(
-            tensor if tensor.dtype in self.native_dtypes and not tensor.is_neg() else self.native(tensor)
-        )
-
-
-_torch = functools.cache(Torch)
-
-
-def _torch_for(kind: type) -> Torch | None:
-    """None unless `kind` is a type of tensor."""
-    torch = sys.modules.get("torch")
-    return _torch() if torch is not None and issubclass(kind, torch.Tensor) else None
-
-
-torch_for: Callable[[type], Torch | None] = functools.lru_cache(maxsize=64)(_torch_for)
 
 
 def on_host(array: Any) -> object:
@@ -86,7 +27,9 @@ def on_host(array: Any) -> object:
     if torch is not None:
         if array.device.type != "cpu":
             raise Error(f"expected an array in host memory, but got a tensor on {array.device}")
-        return torch.export(array.contiguous())
+        return torch.export(array, True)
+    if library_on_gpu(array) is not None:
+        raise Error(f"expected an array in host memory, but got a {type(array).__name__} on a GPU")
     if np.ma.is_masked(array):
         raise Error("masked arrays are not supported: fill or remove the masked elements")
     try:
@@ -123,6 +66,11 @@ def _named_number(device: object) -> int | None:
     if match is None:
         raise Error(f"unknown device {device!r}; choose from cpu, cuda, cuda:N")
     return CPU if match[0] == "cpu" else None if match[1] is None else int(match[1])
+
+
+def check_device_name(device: object) -> None:
+    if device is not None:
+        _named_number(device)
 
 
 def check_stays_on(number: int, device: object) -> None:

@@ -1,7 +1,8 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 _Frames = Sequence[tuple[object, object, object]]
+_Sizes = Sequence[tuple[int, int]]
 _Tiles = Sequence[tuple[int, float, float]]
 
 class DetectOptions: ...
@@ -38,10 +39,7 @@ def nms_on_device(
     numbered: bool,
     tiles: _Tiles,
     options: float | NmsOptions,
-    indices: int,
-    keeper: int,
-    boxes: int,
-    scores: int,
+    outputs: Sequence[int],
     room: int,
     device: int,
     stream: int,
@@ -63,19 +61,55 @@ def detect_options(
     return_extras: bool,
     /,
 ) -> DetectOptions: ...
-def detect(
+def detect_host(
+    head: object, scores: object, image_sizes: _Sizes, options: DetectOptions, device: int, /
+) -> tuple[Sequence[Any], list[tuple[int, bool, int]]]: ...
+def detect_device(
     head: object,
     scores: object,
-    image_sizes: Sequence[tuple[int, int]],
+    image_sizes: _Sizes,
     options: DetectOptions,
+    place: Callable[[int, int, int], Sequence[int]],
     device: int,
-    stream: int | None,
+    stream: int,
     /,
-) -> tuple[tuple[Any, ...], list[tuple[int, bool, int]]]: ...
+) -> list[tuple[int, bool, int]]: ...
+def check_detect_status(status: Sequence[int], details: Sequence[int], /) -> None: ...
+def check_nms_status(status: Sequence[int], details: Sequence[int], /) -> None: ...
+def synchronize(device: int, stream: int, /) -> None: ...
 def reduce_options(op: str, axis: int | None, k: int | None, /) -> ReduceOptions: ...
 def reduce_host(array: object, options: ReduceOptions, device: int, /) -> tuple[Any, Any]: ...
 
+class _PaddedCall:
+    def shape(self) -> tuple[int, int, int, int, int]:
+        """Images, rows of each, numbers a box, extras a box, and the bytes of the workspace."""
+    def run(self, outputs: Sequence[int], /) -> None: ...
+    def enqueue(self, workspace_and_outputs: Sequence[int], size: int, device: int, stream: int, /) -> None: ...
+
+class PaddedDetect(_PaddedCall):
+    def __init__(
+        self,
+        head: object,
+        scores: object,
+        image_sizes: _Sizes,
+        late_sizes: object,
+        options: DetectOptions,
+        capacity: int | None,
+        /,
+    ) -> None: ...
+
+class PaddedNms(_PaddedCall):
+    def __init__(
+        self,
+        arrays: tuple[object, object, object],
+        counts: object,
+        tiles: _Tiles,
+        options: NmsOptions,
+        capacity: int | None,
+        /,
+    ) -> None: ...
+
 class ReducePlan:
     def __init__(self, shape: Sequence[int], dtype: str, options: ReduceOptions, /) -> None: ...
-    def layout(self) -> tuple[list[int], str | None, bool]: ...
-    def run(self, x: int, values: int, indices: int, device: int, stream: int, /) -> None: ...
+    def layout(self) -> tuple[list[int], str | None, bool, int]: ...
+    def run(self, x: int, values: int, indices: int, workspace: int, device: int, stream: int, /) -> None: ...

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import _core
-from ._arrays import check_stays_on, device_number, on_host, torch_for
+from . import _core, _tracing
+from ._arrays import check_stays_on, device_number, on_host
 from ._error import Error
-from ._options import SharedKeywords, nms_options, whole
+from ._gpu import Library, library_on_gpu, split_rows, torch_for
+from ._options import NOT_A_SIZE, SharedKeywords, nms_options, whole
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -26,6 +28,24 @@ class Detections(NamedTuple):
     extras: Any  #: With `return_extras`, float32 [k, extra], as the network gave them.
     truncated: bool  #: A cap removed something.
     dropped: int  #: How many invalid candidates were left out.
+
+
+class DetectKeywords(SharedKeywords, total=False):
+    """The options of `detect` that say how to read and filter a head."""
+
+    score_threshold: float | None
+    iou_threshold: float
+    suppress: bool | None
+    class_agnostic: bool
+    multi_label: bool
+    channels_last: bool | None
+    class_count: int | None
+    activation: str
+    background_class: int | None
+    normalized: bool
+    network_wh: Any
+    resize: str
+    return_extras: bool
 
 
 def detect(
@@ -54,10 +74,100 @@ def detect(
 
     `layout` is yolov8, yolov8_obb, yolov5, end_to_end or boxes_scores; for the last, `head` is the boxes. `network_wh`
     is the (width, height) of the network's input, and `image_wh` one such pair for all source images or one for each.
-    Tensors on a GPU are read in place, after the work on torch's current stream. Arrays in host memory are computed on
+    Arrays on a GPU are read in place, after the work on their current stream. Arrays in host memory are computed on
     the CPU, or with `device="cuda"` on the GPU.
     """
-    settings = _core.detect_options(
+    keywords: DetectKeywords = {
+        "score_threshold": score_threshold,
+        "iou_threshold": iou_threshold,
+        "suppress": suppress,
+        "class_agnostic": class_agnostic,
+        "multi_label": multi_label,
+        "channels_last": channels_last,
+        "class_count": class_count,
+        "activation": activation,
+        "background_class": background_class,
+        "normalized": normalized,
+        "network_wh": network_wh,
+        "resize": resize,
+        "return_extras": return_extras,
+        **options,
+    }
+    if _tracing.active():
+        why = "winnow_ops.detect returns Python lists, which a graph cannot hold; call detect_padded"
+        return _tracing.calls.outside_graph(
+            why, detect, head, layout, scores=scores, image_wh=image_wh, device=device, **keywords
+        )
+    settings = detect_options(layout, **keywords)
+    sizes = image_sizes(image_wh)
+    library = library_on_gpu(head)
+    if library is not None:
+        arrays, counts = _on_device(library, head, scores, sizes, settings, return_extras, device)
+        split = library.split
+    else:
+        apart = None if scores is None else on_host(scores)
+        arrays, counts = _core.detect_host(on_host(head), apart, sizes, settings, device_number(device))
+        arrays, split = arrays if return_extras else arrays[:-1], split_rows
+        torch = torch_for(type(head))
+        if torch is not None:
+            arrays, split = [torch.module.from_numpy(array) for array in arrays], torch.split
+    if not counts:
+        return []
+
+    rows, truncated, dropped = zip(*counts)
+    fields = [[array] if len(rows) == 1 else split(array, rows) for array in arrays]
+    extras = fields[4] if return_extras else itertools.repeat(None)
+    return list(map(Detections._make, zip(*fields[:4], extras, truncated, dropped)))
+
+
+def _on_device(
+    library: Library,
+    head: Any,
+    scores: Any,
+    sizes: list[tuple[int, int]],
+    settings: _core.DetectOptions,
+    with_extras: bool,
+    device: object,
+) -> tuple[Sequence[Any], list[tuple[int, bool, int]]]:
+    number = library.device_of(head)
+    if device is not None:
+        check_stays_on(number, device)
+    arrays: list[Any] = []
+
+    def place(rows: int, numbers_per_box: int, extras_per_box: int) -> list[int]:
+        empty, column = library.empty, (rows,)
+        arrays.extend((empty((rows, numbers_per_box), "float32", number), empty(column, "float32", number)))
+        arrays.extend((empty(column, "int64", number), empty(column, "int64", number)))
+        if with_extras:
+            arrays.append(empty((rows, extras_per_box), "float32", number))
+        return [*map(library.address, arrays), 0][:5]
+
+    apart = None if scores is None else library.export(scores, True)
+    counts = _core.detect_device(
+        library.export(head, True), apart, sizes, settings, place, number, library.stream(number)
+    )
+    return library.finished(number, arrays), counts
+
+
+def detect_options(
+    layout: str,
+    *,
+    score_threshold: float | None = 0.25,
+    iou_threshold: float = 0.7,
+    suppress: bool | None = None,
+    class_agnostic: bool = False,
+    multi_label: bool = False,
+    channels_last: bool | None = None,
+    class_count: int | None = None,
+    activation: str = "none",
+    background_class: int | None = None,
+    normalized: bool = False,
+    network_wh: Any = None,
+    resize: str = "letterbox",
+    return_extras: bool = False,
+    **options: Unpack[SharedKeywords],
+) -> _core.DetectOptions:
+    return _core.detect_options(
         layout,
         nms_options(iou_threshold, score_threshold=score_threshold, **options),
         None if suppress is None else bool(suppress),
@@ -72,35 +182,6 @@ def detect(
         resize,
         bool(return_extras),
     )
-    sizes = _image_sizes(image_wh)
-    torch = torch_for(type(head))
-    if torch is not None and head.is_cuda:
-        number = head.get_device()
-        if device is not None:
-            check_stays_on(number, device)
-        apart = None if scores is None else torch.export(scores.contiguous() if torch_for(type(scores)) else scores)
-        stream = torch.current_stream(number)
-        arrays, counts = _core.detect(torch.export(head.contiguous()), apart, sizes, settings, number, stream)
-    else:
-        apart = None if scores is None else on_host(scores)
-        arrays, counts = _core.detect(on_host(head), apart, sizes, settings, device_number(device), None)
-    if not counts:
-        return []
-
-    rows = [count for count, _, _ in counts]
-    arrays = arrays if return_extras else arrays[:-1]
-    if torch is None:
-        ends = list(itertools.accumulate(rows))
-        fields = [[array[end - count : end] for count, end in zip(rows, ends)] for array in arrays]
-    else:
-        fields = [torch.module.from_numpy(array).to(head.device).split_with_sizes(rows) for array in arrays]
-    extras = fields[4] if return_extras else itertools.repeat(None)
-    return [
-        Detections(boxes, best, classes, indices, extra, truncated, dropped)
-        for boxes, best, classes, indices, extra, (_, truncated, dropped) in zip(
-            fields[0], fields[1], fields[2], fields[3], extras, counts
-        )
-    ]
 
 
 def _size(pair: Any, name: str) -> tuple[int, int]:
@@ -110,10 +191,10 @@ def _size(pair: Any, name: str) -> tuple[int, int]:
             return int(width), int(height)
     except (TypeError, ValueError, OverflowError):
         pass
-    raise Error(f"{name} is {pair!r}, but must be a width and a height in whole pixels")
+    raise Error(NOT_A_SIZE.format(name=name, value=pair))
 
 
-def _image_sizes(given: Any) -> list[tuple[int, int]]:
+def image_sizes(given: Any) -> list[tuple[int, int]]:
     if given is None:
         return []
     pairs = given.tolist() if hasattr(given, "tolist") else given

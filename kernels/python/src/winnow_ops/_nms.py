@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
-from . import _core
-from ._arrays import Torch, check_stays_on, device_number, on_host, torch_for
+from . import _core, _tracing
+from ._arrays import check_stays_on, device_number, on_host
 from ._error import Error
+from ._gpu import Library, Torch, library_on_gpu, torch_for
 from ._options import NmsKeywords, nms_options
 from ._tiles import Frame, Tile, join_tiles
 
@@ -42,25 +44,21 @@ def nms(
 ) -> Any:
     """The kept rows, best first, as `torchvision.ops.nms` gives them.
 
-    Tensors on a GPU are read in place, after the work on torch's current stream. Arrays in host memory are computed
+    Arrays on a GPU are read in place, after the work on their current stream. Arrays in host memory are computed
     on the CPU, or with `device="cuda"` on the GPU. `nms_details` also tells what a cap or `invalid` removed.
     """
+    if _tracing.active():
+        keywords = {"iou_threshold": iou_threshold, "tile_offsets": tile_offsets, "tile_rows": tile_rows, **options}
+        return _tracing.calls.nms(boxes, scores, classes, device, keywords)
     if not options and tile_offsets is None and tile_rows is None:
         # The usual call, by the shortest way: a small frame takes only some tens of microseconds.
-        torch = torch_for(type(boxes))
-        if torch is None:
+        if type(boxes) is np.ndarray:
             labels = None if classes is None else on_host(classes)
             return _core.nms_host_indices(on_host(boxes), on_host(scores), labels, iou_threshold, device_number(device))
-        if boxes.is_cuda and device is None:
+        torch = torch_for(type(boxes))
+        if torch is not None and boxes.is_cuda and device is None:
             return _indices_on_device(torch, boxes, scores, classes, iou_threshold)
-    elif options.get("return_keeper"):
-        raise Error("nms returns only indices; call nms_details for the keeper")
-    result = nms_details(
-        boxes, scores, iou_threshold, classes, tile_offsets=tile_offsets, tile_rows=tile_rows, device=device, **options
-    )
-    if options.get("method", "greedy") != "greedy":  # Only now is it known to be a method at all.
-        raise Error(f"nms returns only indices; call nms_details for the boxes and scores of {options['method']}")
-    return result.indices
+    return kept_rows((boxes, scores, classes), iou_threshold, tile_offsets, tile_rows, device, options)
 
 
 def batched_nms(
@@ -92,11 +90,11 @@ def nms_details(
     With `tile_offsets`, an (x, y) for each tile, the arrays are lists with one for each tile; or they are whole, and
     `tile_rows` says how many rows each tile has.
     """
-    frame: Frame = (boxes, scores, classes)
-    tiles: list[Tile] = []
-    if tile_offsets is not None or tile_rows is not None:
-        frame, tiles = join_tiles(frame, tile_offsets, tile_rows, _numbers_per_box(options))
-    return _run([frame], False, False, tiles, iou_threshold, device, options)[0]
+    if _tracing.active():
+        why = "winnow_ops.nms_details returns Python numbers, which a graph cannot hold; call nms_padded"
+        keywords = {"tile_offsets": tile_offsets, "tile_rows": tile_rows, "device": device, **options}
+        return _tracing.calls.outside_graph(why, nms_details, boxes, scores, iou_threshold, classes, **keywords)
+    return _run_frame((boxes, scores, classes), iou_threshold, tile_offsets, tile_rows, device, options)
 
 
 def nms_frames(
@@ -112,6 +110,11 @@ def nms_frames(
 
     Each argument is a list with an array for each frame, or one array whose first axis is the frame, which is faster.
     """
+    if _tracing.active():
+        why = "winnow_ops.nms_frames returns a Python list, which a graph cannot hold; call nms_padded"
+        return _tracing.calls.outside_graph(
+            why, nms_frames, boxes, scores, iou_threshold, classes, device=device, **options
+        )
     if all(hasattr(each, "shape") for each in (boxes, scores, boxes if classes is None else classes)):
         return _run([(boxes, scores, classes)], True, True, (), iou_threshold, device, options)
     for name, each in (("scores", scores), ("classes", classes)):
@@ -119,6 +122,27 @@ def nms_frames(
             raise Error(f"boxes has {len(boxes)} frames, but {name} has {len(each)}")
     frames = list(zip(boxes, scores, [None] * len(boxes) if classes is None else classes))
     return _run(frames, False, True, (), iou_threshold, device, options)
+
+
+def kept_rows(
+    frame: Frame, iou_threshold: float, tile_offsets: Any, tile_rows: Any, device: object, keywords: NmsKeywords
+) -> Any:
+    """Refuses the options whose answer is more than the indices."""
+    if keywords.get("return_keeper"):
+        raise Error("nms returns only indices; call nms_details for the keeper")
+    result = _run_frame(frame, iou_threshold, tile_offsets, tile_rows, device, keywords)
+    if keywords.get("method", "greedy") != "greedy":  # Only now is it known to be a method at all.
+        raise Error(f"nms returns only indices; call nms_details for the boxes and scores of {keywords['method']}")
+    return result.indices
+
+
+def _run_frame(
+    frame: Frame, iou_threshold: float, tile_offsets: Any, tile_rows: Any, device: object, keywords: NmsKeywords
+) -> NmsResult:
+    tiles: list[Tile] = []
+    if tile_offsets is not None or tile_rows is not None:
+        frame, tiles = join_tiles(frame, tile_offsets, tile_rows, _numbers_per_box(keywords))
+    return _run([frame], False, False, tiles, iou_threshold, device, keywords)[0]
 
 
 def _run(
@@ -132,29 +156,22 @@ def _run(
 ) -> Sequence[NmsResult]:
     options = nms_options(iou_threshold, **keywords)
     first: Any = frames[0][0] if frames else None
-    torch = torch_for(type(first))
-    if torch is not None and first.is_cuda:
+    library = library_on_gpu(first)
+    if library is not None:
         if device is not None:
-            check_stays_on(first.get_device(), device)
-        if not keywords.get("return_overlap"):
-            return _OnDevice(torch, frames, stacked, numbered, tiles, options, keywords)
-        # Overlaps are worked out on the host.
-        device = first.device
-        frames = [(_to_host(b), _to_host(s), _to_host(c)) for b, s, c in frames]
+            check_stays_on(library.device_of(first), device)
+        return _OnDevice(library, frames, stacked, numbered, tiles, options, keywords)
 
+    torch = torch_for(type(first))
     on_hosts = [(on_host(b), on_host(s), None if c is None else on_host(c)) for b, s, c in frames]
     results = _core.nms_host(on_hosts, stacked, numbered, tiles, options, device_number(device))
     if torch is None:
         return [NmsResult(*result) for result in results]
     tensor = torch.module.from_numpy
     return [
-        NmsResult._make(tensor(field).to(first.device) if isinstance(field, np.ndarray) else field for field in result)
+        NmsResult._make(tensor(field) if isinstance(field, np.ndarray) else field for field in result)
         for result in results
     ]
-
-
-def _to_host(array: Any) -> Any:
-    return array.cpu() if torch_for(type(array)) else array
 
 
 def _numbers_per_box(keywords: NmsKeywords) -> int:
@@ -165,9 +182,9 @@ def _indices_on_device(torch: Torch, boxes: Any, scores: Any, classes: Any, iou_
     frame = (torch.export(boxes), torch.export(scores), None if classes is None else torch.export(classes))
     rows, device = scores.numel(), boxes.get_device()
     indices = boxes.new_empty(rows, dtype=torch.int64)
-    stream = torch.current_stream(device)
+    stream = torch.stream(device)
     counts = _core.nms_on_device(
-        (frame,), False, False, (), iou_threshold, indices.data_ptr(), 0, 0, 0, rows, device, stream
+        (frame,), False, False, (), iou_threshold, (indices.data_ptr(), 0, 0, 0, 0), rows, device, stream
     )
     return indices.resize_(counts[0][2])
 
@@ -175,11 +192,11 @@ def _indices_on_device(torch: Torch, boxes: Any, scores: Any, classes: Any, iou_
 class _OnDevice(Sequence[NmsResult]):
     """Runs frames that are on a GPU. Their answers lie in one tensor, and each is a view of it, made when asked for."""
 
-    __slots__ = ("boxes", "counts", "indices", "keeper", "scores")
+    __slots__ = ("boxes", "counts", "indices", "keeper", "overlap", "scores")
 
     def __init__(
         self,
-        torch: Torch,
+        library: Library,
         frames: Sequence[Frame],
         stacked: bool,
         numbered: bool,
@@ -187,34 +204,25 @@ class _OnDevice(Sequence[NmsResult]):
         options: _core.NmsOptions,
         keywords: NmsKeywords,
     ) -> None:
-        export = torch.export
+        export = library.export
         exported = []
         rows = 0
         for boxes, scores, classes in frames:
             exported.append((export(boxes), export(scores), None if classes is None else export(classes)))
-            rows += scores.numel()
-        first = frames[0][0]
-        device = first.get_device()
-        self.indices = first.new_empty(rows, dtype=torch.int64)
-        self.keeper = first.new_empty(rows, dtype=torch.int64) if keywords.get("return_keeper") else None
-        self.boxes = self.scores = None
-        if tiles or keywords.get("method", "greedy") != "greedy":
-            self.boxes = first.new_empty((rows, _numbers_per_box(keywords)), dtype=torch.module.float32)
-            self.scores = first.new_empty(rows, dtype=torch.module.float32)
-        self.counts = _core.nms_on_device(
-            exported,
-            stacked,
-            numbered,
-            tiles,
-            options,
-            self.indices.data_ptr(),
-            0 if self.keeper is None else self.keeper.data_ptr(),
-            0 if self.boxes is None else self.boxes.data_ptr(),
-            0 if self.scores is None else self.scores.data_ptr(),
-            rows,
-            device,
-            torch.current_stream(device),
+            rows += math.prod(scores.shape)
+        device = library.device_of(frames[0][0])
+        with_boxes = bool(tiles) or keywords.get("method", "greedy") != "greedy"
+        outputs = (
+            library.empty((rows,), "int64", device),
+            library.empty((rows,), "int64", device) if keywords.get("return_keeper") else None,
+            library.empty((rows, _numbers_per_box(keywords)), "float32", device) if with_boxes else None,
+            library.empty((rows,), "float32", device) if with_boxes else None,
+            library.empty((rows,), "float32", device) if keywords.get("return_overlap") else None,
         )
+        addresses = [0 if each is None else library.address(each) for each in outputs]
+        stream = library.stream(device)
+        self.counts = _core.nms_on_device(exported, stacked, numbered, tiles, options, addresses, rows, device, stream)
+        self.indices, self.keeper, self.boxes, self.scores, self.overlap = library.finished(device, outputs)
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -227,8 +235,13 @@ class _OnDevice(Sequence[NmsResult]):
         if isinstance(frame, slice):
             return [self[each] for each in range(len(self))[frame]]
         first, rows, kept, truncated, dropped = self.counts[frame]
-        keeper = None if self.keeper is None else self.keeper[first : first + rows]
-        part = slice(first, first + kept)
-        if self.boxes is None or self.scores is None:
-            return NmsResult(self.indices[part], truncated, dropped, keeper)
-        return NmsResult(self.indices[part], truncated, dropped, keeper, self.boxes[part], self.scores[part])
+        given, answer = slice(first, first + rows), slice(first, first + kept)
+        return NmsResult(
+            self.indices[answer],
+            truncated,
+            dropped,
+            None if self.keeper is None else self.keeper[given],
+            None if self.boxes is None else self.boxes[answer],
+            None if self.scores is None else self.scores[answer],
+            None if self.overlap is None else self.overlap[given],
+        )

@@ -9,6 +9,10 @@ from typing import TypedDict
 from . import _core
 from ._error import Error
 
+NOT_A_CLASS = "class {value!r} is not a whole number that int64 holds"
+NOT_AN_INTEGER = "{name} is {value!r}, but must be an integer or None"
+NOT_A_SIZE = "{name} is {value!r}, but must be a width and a height in whole pixels"
+
 
 class SharedKeywords(TypedDict, total=False):
     """The options of NMS that `detect` takes too. They mean what they do to the service."""
@@ -70,7 +74,7 @@ def nms_options(
 
 def _label(label: float) -> int:
     if not (-(2**63) <= label < 2**63 and label == int(label)):
-        raise Error(f"class {label!r} is not a whole number that int64 holds")
+        raise Error(NOT_A_CLASS.format(value=label))
     return int(label)
 
 
@@ -78,4 +82,4 @@ def whole(number: int | None, name: str) -> int | None:
     try:
         return None if number is None else max(-(2**63), min(operator.index(number), 2**63 - 1))
     except TypeError:
-        raise Error(f"{name} is {number!r}, but must be an integer or None") from None
+        raise Error(NOT_AN_INTEGER.format(name=name, value=number)) from None

@@ -1,11 +1,10 @@
-#include "reduce/cuda_planner.h"
+#include "reduce/planner.h"
 
 #include <algorithm>
 #include <array>
 #include <map>
 
 #include "common/order.h"
-#include "reduce/cuda_launch.h"
 #include "reduce/request.h"
 
 namespace winnow::reduction {
@@ -63,24 +62,16 @@ int64_t blocks_for(const Step& step) {
     case Kind::kSortRuns: return parts;
     case Kind::kSoftmaxLines:
     case Kind::kSelectRuns: return divide_up<int64_t>(parts, kWarpsPerBlock);
-    default: return divide_up<int64_t>(parts, step.is_along() ? kWarpsPerBlock : kBlock);
+    case Kind::kSum:
+    case Kind::kExtreme:
+    case Kind::kExpSum: break;
   }
+  return divide_up<int64_t>(parts, step.is_along() ? kWarpsPerBlock : kBlock);
 }
 
 uint32_t checked_blocks(int64_t blocks) {
   if (blocks > INT32_MAX) throw Error(Code::kResourceExhausted, "the tensor has too many lines for one launch");
   return static_cast<uint32_t>(blocks);
-}
-
-cudaError_t launch(const Launch& steps, cudaStream_t stream) {
-  switch (steps.first.kind) {
-    case Kind::kSum:
-    case Kind::kExtreme:
-    case Kind::kExpSum: return launch_fold(steps, stream);
-    case Kind::kNormalize:
-    case Kind::kSoftmaxLines: return launch_softmax(steps, stream);
-    default: return launch_top_k(steps, stream);
-  }
 }
 
 /// A job's steps come in the order of Kind, so steps can share a launch if they agree in this.
@@ -94,23 +85,13 @@ struct Turn {
 
 }  // namespace
 
-size_t scratch_bytes(const Job& job) {
-  size_t total = 0;
-  steps_of(job, [&](size_t bytes) { return total += Arena::room_for(bytes), nullptr; });
-  return total;
-}
-
-size_t table_bytes(const Job& job) {
-  return steps_of(job, [](size_t) { return nullptr; }).size() * Arena::room_for<Step>(1);
-}
-
-void launch_all(cuda::Batch& batch, std::span<const Job> jobs) {
-  const TakeScratch take = [&batch](size_t bytes) { return batch.scratch().take(bytes); };
+std::vector<Launch> plan_launches(std::span<const Job> jobs, MemoryPlan& memory) {
+  const TakeScratch take = [&memory](size_t bytes) { return memory.take<std::byte>(bytes); };
+  std::vector<Launch> launches;
   if (jobs.size() == 1) {  // Nothing to share, and a microsecond counts.
-    batch.start_kernels();
     for (const Step& step : steps_of(jobs[0], take))
-      batch.launched(launch({step, nullptr, 1, checked_blocks(blocks_for(step))}, batch.stream()));
-    return;
+      launches.push_back({step, nullptr, 1, checked_blocks(blocks_for(step))});
+    return launches;
   }
 
   std::map<Turn, std::vector<Step>> turns;
@@ -122,19 +103,28 @@ void launch_all(cuda::Batch& batch, std::span<const Job> jobs) {
     }
   }
 
-  std::vector<Launch> launches;
-  for (auto& [turn, steps] : turns) {
+  for (auto& entry : turns) {
+    std::vector<Step>& steps = entry.second;
     int64_t blocks = 0;
     for (Step& step : steps) {
       step.first_block = static_cast<uint32_t>(blocks);
       blocks += blocks_for(step);
     }
 
-    launches.push_back({steps.front(), steps.size() > 1 ? batch.put(steps) : nullptr,
+    launches.push_back({steps.front(),
+                        memory.table<Step>(
+                            steps.size() > 1 ? steps.size() : 0, [&]() -> auto& { return steps; }),
                         static_cast<uint32_t>(steps.size()), checked_blocks(blocks)});
   }
-  batch.start_kernels();
-  for (const Launch& each : launches) batch.launched(launch(each, batch.stream()));
+  return launches;
 }
 
 }  // namespace winnow::reduction
+
+size_t winnow::workspace_bytes(const ReduceTask& task) {
+  layout_of(task.input, task.options);
+  const reduction::Job job = reduction::job_of(task.input, task.options);
+  MemoryPlan sizes;
+  reduction::plan_launches({&job, 1}, sizes);
+  return sizes.workspace_bytes();
+}

@@ -1,0 +1,99 @@
+#include "common/padding.h"
+
+#include <algorithm>
+
+namespace winnow {
+namespace {
+
+/// `row` is what the caller calls one, and `whole_class` what a class must be.
+Error status_error(ImageStatus status, int64_t detail, const char* row, const char* whole_class) {
+  const auto refused = [&](const auto&... cause) { return invalid_argument(row, " ", detail, ": ", cause...); };
+  constexpr const char* kMayDrop = "; set invalid to drop to leave such rows out";
+  constexpr const char* kSwapped = "the corners are swapped (x2 < x1 or y2 < y1)";
+  constexpr const char* kMayRepair = "set invalid to repair or drop";
+  switch (status) {
+    case ImageStatus::kNanScore: return refused("the score is NaN", kMayDrop);
+    case ImageStatus::kNotFinite: return refused("a coordinate is not finite", kMayDrop);
+    case ImageStatus::kTooFar: return refused("a coordinate is beyond 1e9", kMayDrop);
+    case ImageStatus::kSwappedCorners:
+      return refused(kSwapped, ". Are the boxes xywh? If so, set box_format; if not, ", kMayRepair);
+    case ImageStatus::kSwappedInHead: return refused(kSwapped, "; check the layout, or ", kMayRepair);
+    case ImageStatus::kNegativeSize: return refused("the width or height is negative; ", kMayRepair);
+    case ImageStatus::kImprecise:
+      return refused(
+          "float32 would move a coordinate beyond 1e5 by over 1% of the box's side; subtract an origin from all boxes");
+    case ImageStatus::kFractionalClass: return refused("the class is not ", whole_class);
+    case ImageStatus::kNoWeight:
+      return refused(
+          "merge_weighted needs positive, finite scores; set score_threshold to 0 to leave out those that are not "
+          "positive");
+    case ImageStatus::kPastCapacity:
+      return {Code::kResourceExhausted,
+              concat(detail, " candidates are more than the capacity; raise it, or set max_candidates within it")};
+    case ImageStatus::kBadCount:
+      return invalid_argument("the count is ", detail, ", but must be from 0 to the rows of a frame");
+    case ImageStatus::kBadImageSize:
+      return invalid_argument("the size must be two positive whole numbers, and must not stretch rotated boxes");
+    case ImageStatus::kOk: break;
+  }
+  return invalid_argument("unknown status ", static_cast<int>(status));
+}
+
+/// Throws for the first image whose status has the lowest `turn`. Only a padded call can be past its capacity, so that
+/// comes last.
+template <class Turn>
+void check_status(std::span<const ImageStatus> status, std::span<const int64_t> details, const char* image,
+                  Error (*error_of)(ImageStatus, int64_t), Turn turn) {
+  if (status.size() != details.size()) throw invalid_argument("the status and the details differ in length");
+  const auto first = std::ranges::min_element(status, {}, [&](ImageStatus each) {
+    return each == ImageStatus::kOk ? 4 : each == ImageStatus::kPastCapacity ? 3 : turn(each);
+  });
+  if (first == status.end() || *first == ImageStatus::kOk) return;
+  const auto index = first - status.begin();
+  throw error_of(*first, details[index]).within(concat(image, " ", index));
+}
+
+}  // namespace
+
+Error nms_error(ImageStatus status, int64_t detail) { return status_error(status, detail, "row", "a whole number"); }
+
+Error detect_error(ImageStatus status, int64_t detail) {
+  return status_error(status, detail, "anchor", "a whole number in [0, 2^31)");
+}
+
+void check_nms_status(std::span<const ImageStatus> status, std::span<const int64_t> details) {
+  check_status(status, details, "frame", nms_error, [](ImageStatus /*each*/) { return 0; });
+}
+
+void check_detect_status(std::span<const ImageStatus> status, std::span<const int64_t> details) {
+  // The blocking call checks all sizes, then decodes all images, and then suppresses.
+  check_status(status, details, "image", detect_error, [](ImageStatus each) {
+    return each == ImageStatus::kBadImageSize ? 0 : each == ImageStatus::kFractionalClass ? 1 : 2;
+  });
+}
+
+size_t required_max_output(const NmsOptions& options) {
+  if (!options.max_output) throw invalid_argument("a padded call needs max_output, which is the length of its outputs");
+  if (*options.max_output > static_cast<int64_t>(kMaxNmsRows))
+    throw invalid_argument("max_output is ", *options.max_output, ", but a padded call takes at most ", kMaxNmsRows);
+  return static_cast<size_t>(*options.max_output);
+}
+
+void check_capacity(const std::optional<int64_t>& capacity) {
+  if (capacity && *capacity < 0) throw invalid_argument("capacity is ", *capacity, ", but must not be negative");
+}
+
+void check_outputs(const PaddedOutputs& outputs, const PaddedShape& shape) {
+  const auto require = [](const void* array, size_t elements, const char* name) {
+    if (array == nullptr && elements > 0) throw invalid_argument("the output ", name, " is null");
+  };
+  const size_t rows = shape.images * shape.max_output;
+  require(outputs.counts, shape.images, "counts");
+  require(outputs.status, shape.images, "status");
+  require(outputs.indices, rows, "indices");
+  require(outputs.boxes, rows, "boxes");
+  require(outputs.scores, rows, "scores");
+  require(outputs.extras, rows * shape.extras_per_box, "extras");
+}
+
+}  // namespace winnow

@@ -1,0 +1,60 @@
+#pragma once
+
+// What the padded calls of NMS and Detect share, on either device.
+
+#include <cstdint>
+
+#include "winnow/host_device.h"
+#include "winnow/kernels/padded.h"
+
+namespace winnow {
+
+/// All that is said of an image besides its rows.
+struct ImageReport {
+  ImageStatus status = ImageStatus::kOk;
+  int64_t detail = 0;
+  uint32_t kept = 0;
+  bool truncated = false;
+  int64_t dropped = 0;
+};
+
+/// One thread's share of a loop. The CPU takes the default, which is all of it.
+struct Share {
+  uint32_t first = 0;
+  uint32_t step = 1;
+};
+
+/// Sets `array[from, end)`, if there is an array.
+template <class T>
+WINNOW_SHARED void fill(T* array, size_t from, size_t end, T value, Share share) {
+  if (array == nullptr) return;
+  for (size_t at = from + share.first; at < end; at += share.step) array[at] = value;
+}
+
+/// Writes an image's report, and pads its rows past those kept.
+WINNOW_SHARED void report_and_pad(const PaddedOutputs& out, const PaddedShape& shape, size_t image,
+                                  const ImageReport& report, Share share) {
+  fill(out.counts, image, image + 1, int64_t{report.kept}, share);
+  fill(out.status, image, image + 1, report.status, share);
+  fill(out.details, image, image + 1, report.detail, share);
+  fill(out.truncated, image, image + 1, report.truncated, share);
+  fill(out.dropped, image, image + 1, report.dropped, share);
+  const size_t from = image * shape.max_output + report.kept;
+  const size_t end = (image + 1) * shape.max_output;
+  fill(out.indices, from, end, int64_t{-1}, share);
+  fill(out.classes, from, end, int64_t{-1}, share);
+  fill(out.scores, from, end, 0.0F, share);
+  fill(out.boxes, from * shape.numbers_per_box, end * shape.numbers_per_box, 0.0F, share);
+  fill(out.extras, from * shape.extras_per_box, end * shape.extras_per_box, 0.0F, share);
+}
+
+/// Each throws an Error that names the cause.
+size_t required_max_output(const NmsOptions& options);
+void check_capacity(const std::optional<int64_t>& capacity);
+void check_outputs(const PaddedOutputs& outputs, const PaddedShape& shape);
+
+/// For a status other than kOk, without saying which frame or image.
+Error nms_error(ImageStatus status, int64_t detail);
+Error detect_error(ImageStatus status, int64_t detail);
+
+}  // namespace winnow

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+
+namespace winnow::cuda {
+
+/// As much as fits in a kernel's arguments.
+struct Payload {
+  static constexpr uint32_t kWords = 480;
+
+  uint64_t* target;
+  uint32_t count;
+  uint64_t words[kWords];
+};
+
+cudaError_t launch_write_bytes(const Payload& payload, cudaStream_t stream);
+
+/// Of that kernel, which stands for all. It fails if this build holds no code that the current device can run.
+cudaError_t describe_kernel_code(cudaFuncAttributes& attributes);
+
+}  // namespace winnow::cuda

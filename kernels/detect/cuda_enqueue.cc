@@ -1,0 +1,33 @@
+// The device core of Detect, from the host's side. Nothing here allocates or waits.
+
+#include "detect/cuda_launch.h"
+#include "nms/cuda_launch.h"
+
+namespace winnow {
+
+void decoding::enqueue(const Plans& plans, uint32_t* stop, cuda::Queue& queue) {
+  const cuda::Start start = cuda::device_traits().earliest_start;
+  queue.launched(launch_prepare(plans.detect, queue.stream()));
+  queue.launched(launch_select(plans.detect, queue.stream(), start));
+  if (plans.detect.trims) queue.launched(launch_trim(plans.detect, queue.stream(), start));
+  suppression::enqueue(plans.nms, {nullptr, stop, nullptr}, queue);
+  queue.launched(launch_finish(plans.detect, queue.stream(), start));
+}
+
+void enqueue(const PaddedDetectTask& task, const PaddedOutputs& outputs, const Workspace& workspace,
+             CudaStream stream) {
+  using namespace decoding;
+  const Request request(*task.input, *task.options, task.image_sizes);
+  PartTask part = padded_part(request, task.capacity);
+  check_outputs(outputs, decoding::shape_of(part));
+  part.outputs = outputs;
+  if (part.count == 0) return;
+  const cuda::DeviceScope device(workspace.device.value_or(current_device()));
+  cuda::Queue queue(stream);
+  const Plans plans = queue.plan_in(workspace, [&](MemoryPlan& memory) {
+    return plan_parts({&part, 1}, NmsStrategy::kAuto, memory);
+  });
+  decoding::enqueue(plans, nullptr, queue);
+}
+
+}  // namespace winnow

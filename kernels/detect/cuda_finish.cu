@@ -1,0 +1,65 @@
+// The kernel finish, a block an image.
+
+#include "cuda/block.cuh"
+#include "detect/cuda_launch.h"
+
+namespace winnow::decoding {
+namespace {
+
+using namespace cuda;
+
+constexpr uint32_t kThreads = 512;
+
+/// In the order in which the CPU would meet the faults.
+__device__ ImageReport report_of(const Part& part, uint32_t within, const ImageState& state,
+                                 const suppression::Summary& summary) {
+  const suppression::Census& census = summary.census;
+  if (part.images.has_bad_size(part.first_in_call + within)) return {ImageStatus::kBadImageSize};
+  if (state.classless != kNoAnchor) return {ImageStatus::kFractionalClass, state.classless};
+  if (state.candidates > part.capacity && !part.trims)
+    return {ImageStatus::kPastCapacity, static_cast<int64_t>(state.candidates)};
+  if (state.refusal != kNoRefusal) return {part.images.status_of(state.refused_for()), state.refused_anchor()};
+  if (census.refusal != suppression::kNone)
+    return {part.images.status_of(census.fault()), part.candidates_of(within).anchors[census.refused_row()]};
+  return {ImageStatus::kOk, 0, summary.kept, summary.truncated != 0 || state.was_cut,
+          static_cast<int64_t>(census.dropped + state.dropped)};
+}
+
+/// For the whole block.
+__device__ uint32_t kept_by_earlier_images(const Plan& plan) {
+  __shared__ uint32_t warp_counts[kThreads / kWarp];
+  uint32_t share = 0;
+  for (uint32_t image = threadIdx.x; image < blockIdx.x; image += kThreads) share += plan.summaries[image].kept;
+  return block_sum<kThreads / kWarp>(share, warp_counts).total;
+}
+
+__global__ void __launch_bounds__(kThreads) finish(const __grid_constant__ Plan plan) {
+  __shared__ Part part;
+  copy_in_block(plan.part_of(blockIdx.x, &Part::first_image), part);
+  __syncthreads();
+  const uint32_t within = blockIdx.x - part.first_image;
+  const suppression::Frame frame = part.frame.nth(within, part.most_kept);
+  const Share share{threadIdx.x, kThreads};
+
+  await_previous_kernel();
+  const ImageState state = plan.states[blockIdx.x];
+  const ImageReport report = report_of(part, within, state, suppression::Summary(plan.summaries[blockIdx.x]));
+  const bool joins = plan.joined.indices != nullptr;
+  const PaddedOutputs outputs = joins ? plan.joined : part.outputs;
+  if (outputs.indices != nullptr) {
+    part.images.write_detections(part.first_in_call + within, part.candidates_of(within),
+                                 {frame.indices, frame.boxes, frame.scores, report.kept}, outputs,
+                                 joins ? kept_by_earlier_images(plan) : within * part.shape.max_output, share);
+  }
+  if (joins) return;
+  if (part.outcomes == nullptr) return report_and_pad(outputs, part.shape, within, report, share);
+  if (threadIdx.x == 0) part.outcomes[within] = {report, state.candidates};
+}
+
+}  // namespace
+
+cudaError_t launch_finish(const Plan& plan, cudaStream_t stream, Start start) {
+  return launch_kernel(finish, plan.image_count, kThreads, stream, plan, start);
+}
+
+}  // namespace winnow::decoding

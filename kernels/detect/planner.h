@@ -1,0 +1,39 @@
+#pragma once
+
+// Laying images out for the Detect kernels. It touches no device, so it is tested without one.
+
+#include "common/memory_plan.h"
+#include "detect/plan.h"
+#include "detect/request.h"
+
+namespace winnow::decoding {
+
+/// What to make a Part of.
+struct PartTask {
+  const Request* request;
+  const void* head;  ///< Of the whole call, where the device will find it; and so the next.
+  const void* scores;
+  size_t first, count;  ///< Images of the call.
+  size_t capacity;
+  bool trims = false;
+  size_t output_rows = 0;  ///< For each image.
+  PaddedOutputs outputs{};
+  ImageOutcome* outcomes = nullptr;
+};
+
+struct Plans {
+  Plan detect;
+  suppression::Plan nms;
+};
+
+/// For tasks that have images, and that a RowBudget has taken.
+Plans plan_parts(std::span<const PartTask> tasks, NmsStrategy strategy, MemoryPlan& memory);
+
+/// The one part of a padded call, but for its outputs. Throws if the call does not fit.
+PartTask padded_part(const Request& request, const std::optional<int64_t>& capacity);
+
+inline PaddedShape shape_of(const PartTask& task) {
+  return {task.count, task.output_rows, task.request->numbers_per_box(), task.request->shape().extras};
+}
+
+}  // namespace winnow::decoding

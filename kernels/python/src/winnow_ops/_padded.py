@@ -1,0 +1,220 @@
+"""NMS and Detect with outputs of a fixed shape, which on a GPU wait for nothing."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from . import _core, _tracing
+from ._arrays import CPU, check_stays_on, device_number, on_host
+from ._detect import DetectKeywords, detect_options, image_sizes
+from ._error import Error
+from ._gpu import Library, library_on_gpu, torch_for
+from ._options import NmsKeywords, nms_options, whole
+from ._tiles import tiles_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_CHECK_WAITS = "check() raises on the host, which a graph cannot do; return the padded result and check it outside"
+
+
+class Status(enum.IntEnum):
+    """Why an image has no answer. `check` puts it into words."""
+
+    OK = 0
+    NAN_SCORE = 1
+    NOT_FINITE = 2
+    TOO_FAR = 3
+    SWAPPED_CORNERS = 4
+    SWAPPED_IN_HEAD = 5
+    NEGATIVE_SIZE = 6
+    IMPRECISE = 7
+    FRACTIONAL_CLASS = 8
+    NO_WEIGHT = 9
+    PAST_CAPACITY = 10
+    BAD_COUNT = 11
+    BAD_IMAGE_SIZE = 12
+
+
+class PaddedDetections(NamedTuple):
+    """Of B images. Rows past an image's count are -1 in `indices` and `classes`, and 0 elsewhere."""
+
+    counts: Any  #: int64 [B]
+    indices: Any  #: int64 [B, K]: the anchor of each.
+    boxes: Any  #: float32 [B, K, 4] xyxy, or [B, K, 5] cxcywha.
+    scores: Any  #: float32 [B, K]
+    classes: Any  #: int64 [B, K]
+    truncated: Any  #: bool [B]
+    dropped: Any  #: int64 [B]
+    status: Any  #: int32 [B]: a `Status`. An image that is not OK has a count of 0.
+    details: Any  #: int64 [B]: the refused anchor, or the candidates of an image past its capacity.
+    extras: Any = None  #: With `return_extras`, float32 [B, K, extra].
+
+    def check(self) -> None:
+        """Waits for the call, and raises what `detect` would have, or that an image was past its capacity."""
+        if _tracing.active():
+            return _tracing.calls.outside_graph(_CHECK_WAITS, PaddedDetections.check, self)
+        return _core.check_detect_status(self.status.tolist(), self.details.tolist())
+
+
+class PaddedNmsResult(NamedTuple):
+    """Of B frames. Rows past a frame's count are -1 in `indices` and `classes`, and 0 elsewhere."""
+
+    counts: Any  #: int64 [B]
+    indices: Any  #: int64 [B, K]: the kept rows.
+    boxes: Any  #: float32 [B, K, 4 or 5], in the call's format: as given, or moved or merged.
+    scores: Any  #: float32 [B, K]: as given, or decayed.
+    classes: Any  #: int64 [B, K]: 0 if none were given.
+    truncated: Any  #: bool [B]
+    dropped: Any  #: int64 [B]
+    status: Any  #: int32 [B]: a `Status`. A frame that is not OK has a count of 0.
+    details: Any  #: int64 [B]: the refused row, the bad count, or the candidates of a frame past its capacity.
+    keeper: Any = None  #: With `return_keeper`, int64 [B, N].
+    overlap: Any = None  #: With `return_overlap`, float32 [B, N].
+
+    def check(self) -> None:
+        """Waits for the call, and raises what `nms_frames` would have, or that a frame was past its capacity."""
+        if _tracing.active():
+            return _tracing.calls.outside_graph(_CHECK_WAITS, PaddedNmsResult.check, self)
+        return _core.check_nms_status(self.status.tolist(), self.details.tolist())
+
+
+# Checking options takes as long as a launch. Those made of values that cannot change are checked once.
+_PLAIN_TYPES = frozenset((bool, int, float, str, type(None)))
+_kept_options = functools.lru_cache(maxsize=256, typed=True)(detect_options)
+
+
+def _on_host(array: Any, contiguous: bool = True) -> object:
+    return on_host(array)
+
+
+def detect_padded(
+    head: Any,
+    layout: str,
+    *,
+    scores: Any = None,
+    image_wh: Any = None,
+    capacity: int | None = None,
+    device: object = None,
+    **options: Unpack[DetectKeywords],
+) -> PaddedDetections:
+    """`detect`, with `max_output` rows for every image. On a GPU it returns at once, and a CUDA graph can capture it.
+
+    `max_output` is required. `capacity` is the most candidates that an image may have, by default its number of
+    anchors; with `max_candidates` within it, no image is past it. `image_wh` may be an array on the head's GPU.
+    """
+    if _tracing.active():
+        keywords = {"image_wh": image_wh, "capacity": capacity, **options}
+        return _tracing.calls.detect_padded(head, layout, scores, device, keywords)
+    is_plain = _PLAIN_TYPES.issuperset(map(type, options.values()))
+    settings = (_kept_options if is_plain and type(layout) is str else detect_options)(layout, **options)
+    library = library_on_gpu(head)
+    export = _on_host if library is None else library.export
+    sizes_stay = image_wh is not None and library is not None and library_on_gpu(image_wh) is not None
+    call = _core.PaddedDetect(
+        export(head, True),
+        None if scores is None else export(scores, True),
+        () if image_wh is None or sizes_stay else image_sizes(image_wh),
+        export(image_wh, True) if sizes_stay else None,
+        settings,
+        None if capacity is None else whole(capacity, "capacity"),
+    )
+    return PaddedDetections(*_run(library, head, device, call, bool(options.get("return_extras")), None, False))
+
+
+def nms_padded(
+    boxes: Any,
+    scores: Any,
+    iou_threshold: float = 0.5,
+    classes: Any = None,
+    counts: Any = None,
+    *,
+    capacity: int | None = None,
+    tile_offsets: Any = None,
+    tile_rows: Any = None,
+    device: object = None,
+    **options: Unpack[NmsKeywords],
+) -> PaddedNmsResult:
+    """NMS of boxes [B, N, 4] and scores [B, N], with `max_output` rows for every frame.
+
+    On a GPU it returns at once, and a CUDA graph can capture it. `max_output` is required. `counts`, beside the boxes,
+    says how many rows of each frame are in use. `capacity` is the most that may pass the score threshold. Tiles are
+    those of every frame.
+    """
+    if _tracing.active():
+        keywords = {"iou_threshold": iou_threshold, "tile_offsets": tile_offsets, "tile_rows": tile_rows, **options}
+        return _tracing.calls.nms_padded(boxes, scores, classes, counts, device, {"capacity": capacity, **keywords})
+    settings, room = nms_options(iou_threshold, **options), whole(capacity, "capacity")
+    tiles = [] if tile_offsets is None and tile_rows is None else tiles_of(tile_offsets, tile_rows)
+    library = library_on_gpu(boxes)
+    export = _on_host if library is None else library.export
+    arrays = export(boxes), export(scores), None if classes is None else export(classes)
+    in_use = None if counts is None else export(counts, True)
+    call = _core.PaddedNms(arrays, in_use, tiles, settings, room)
+    keeper_rows = np.shape(boxes)[1] if options.get("return_keeper") else None
+    return PaddedNmsResult(*_run(library, boxes, device, call, False, keeper_rows, bool(options.get("return_overlap"))))
+
+
+def output_types(
+    images: int, rows: int, numbers: int, extras: int | None, keeper_rows: int | None, with_overlap: bool
+) -> list[tuple[tuple[int, ...], str]]:
+    """The shape and dtype of each output that is wanted, in the order of the results' fields."""
+    return [
+        ((images,), "int64"),
+        ((images, rows), "int64"),
+        ((images, rows, numbers), "float32"),
+        ((images, rows), "float32"),
+        ((images, rows), "int64"),
+        *(((images,), dtype) for dtype in ("bool", "int64", "int32", "int64")),
+        *([] if extras is None else [((images, rows, extras), "float32")]),
+        *([] if keeper_rows is None else [((images, keeper_rows), "int64")]),
+        *([] if keeper_rows is None or not with_overlap else [((images, keeper_rows), "float32")]),
+    ]
+
+
+def _run(
+    library: Library | None,
+    first: Any,
+    device: object,
+    call: _core.PaddedDetect | _core.PaddedNms,
+    with_extras: bool,
+    keeper_rows: int | None,
+    with_overlap: bool,
+) -> Sequence[Any]:
+    shape = call.shape()
+    if library is not None:
+        number = library.device_of(first)
+        if device is not None:
+            check_stays_on(number, device)
+        arrays = [make() for make in _makers(library, number, shape, with_extras, keeper_rows, with_overlap)]
+        call.enqueue([*map(library.address, arrays)], shape[-1], number, library.stream(number))
+        return library.finished(number, arrays)[1:]
+
+    if device_number(device) != CPU:
+        raise Error("a padded call runs where its arrays lie; move them to the GPU, or leave device out")
+    images, rows, numbers, extras, _ = shape
+    types = output_types(images, rows, numbers, extras if with_extras else None, keeper_rows, with_overlap)
+    outputs = [np.empty(*each) for each in types]
+    call.run([each.ctypes.data for each in outputs])
+    torch = torch_for(type(first))
+    return outputs if torch is None else [torch.module.from_numpy(each) for each in outputs]
+
+
+@functools.lru_cache(maxsize=256)
+def _makers(
+    library: Library,
+    device: int,
+    shape: tuple[int, int, int, int, int],
+    with_extras: bool,
+    keeper_rows: int | None,
+    with_overlap: bool,
+) -> list[Callable[[], Any]]:
+    """Of the workspace, and then of each output."""
+    images, rows, numbers, extras, workspace_bytes = shape
+    types = output_types(images, rows, numbers, extras if with_extras else None, keeper_rows, with_overlap)
+    return [library.maker(*each, device) for each in (((workspace_bytes,), "uint8"), *types)]
