@@ -17,16 +17,16 @@ class StopMeter {
 
   /// `nanoseconds` is a rough cost of the work just done. Throws if the work should stop.
   void spend(size_t nanoseconds) {
-    if (__builtin_expect((spent_ += nanoseconds) >= kInterval, 0)) ask();
+    if (__builtin_expect((spent_ += nanoseconds) < kInterval, 1)) return;
+    spent_ = 0;
+    ask(stop_);
   }
 
  private:
   static constexpr size_t kInterval = 500'000;
 
-  __attribute__((noinline, cold)) void ask() {
-    spent_ = 0;
-    throw_if_stopped(stop_);
-  }
+  // Static, so that the meter's owner does not escape, and can stay in registers.
+  __attribute__((noinline, cold)) static void ask(const StopCheck& stop) { throw_if_stopped(stop); }
 
   const StopCheck& stop_;
   size_t spent_ = 0;
