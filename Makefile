@@ -9,7 +9,7 @@ PYTEST_FLAGS ?= -m "not packaging"
 
 run: ## Start a server, send it a frame, print the answer, stop
 	scripts/install-packages build
-	cmake --preset default
+	cmake --preset default -DWINNOW_CUDA_NEEDS_DRIVER=ON
 	cmake --build build --target winnow-server winnow
 	scripts/demo
 
@@ -19,7 +19,7 @@ test: build ## Run every test
 
 build: $(VENV)/test.done ## Build everything into build/
 	scripts/install-packages build test
-	cmake --preset default -DWINNOW_PYTHON=ON -DPython_EXECUTABLE=$(VENV)/bin/python
+	cmake --preset default -DWINNOW_CUDA_NEEDS_DRIVER=OFF -DWINNOW_PYTHON=ON -DPython_EXECUTABLE=$(VENV)/bin/python
 	cmake --build build
 
 lint: build $(VENV)/lint.done ## Check format, lints and types

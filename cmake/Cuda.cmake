@@ -7,6 +7,16 @@ if(NOT WINNOW_CUDA)
   return()
 endif()
 
+# A third of a first build is CUDA, which `make run` need not wait for on a machine that cannot run it.
+option(WINNOW_CUDA_NEEDS_DRIVER "With WINNOW_CUDA=AUTO, build for the CPU only if this machine has no NVIDIA driver" OFF)
+if(WINNOW_CUDA_NEEDS_DRIVER AND WINNOW_CUDA STREQUAL "AUTO")
+  execute_process(COMMAND /sbin/ldconfig --print-cache OUTPUT_VARIABLE libraries RESULT_VARIABLE failed)
+  if(NOT failed AND NOT libraries MATCHES "libcuda\\.so\\.1")
+    message(STATUS "No NVIDIA driver: building for the CPU only")
+    return()
+  endif()
+endif()
+
 if(NOT CMAKE_CUDA_COMPILER)
   find_program(WINNOW_NVCC NAMES $ENV{CUDACXX} nvcc PATHS /usr/local/cuda/bin)
   if(WINNOW_NVCC)

@@ -22,6 +22,7 @@ string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 option(WINNOW_WERROR "Treat warnings as errors" OFF)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror=switch;$<$<BOOL:${WINNOW_WERROR}>:-Werror>>")
+add_compile_options("$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${WINNOW_WERROR}>>:--Werror=all-warnings>")
 
 set(WINNOW_SANITIZE "" CACHE STRING "The value of -fsanitize, such as address,undefined")
 if(WINNOW_SANITIZE)

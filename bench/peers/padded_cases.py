@@ -30,7 +30,7 @@ def _head(kind: str, images: int, seed: int) -> Array:
     # A 320 x 320 head, laid two by two, has the anchors of a 640 x 640 one.
     rows = np.fromfile(Path(os.environ["WINNOW_REAL_DATA"], "yolov8_decoder_input.raw"), np.float32).reshape(-1, 84)
     rows[:, :4] *= 320
-    corners = [np.pad(np.float32([x, y]), (0, 82)) for y in (0, 320) for x in (0, 320)]
+    corners = [np.pad(np.array([x, y], np.float32), (0, 82)) for y in (0, 320) for x in (0, 320)]
     return np.ascontiguousarray(np.tile(np.vstack([rows + corner for corner in corners]).T, (images, 1, 1)))
 
 

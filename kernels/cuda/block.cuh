@@ -39,6 +39,14 @@ __device__ void store_live(T& word, T value) {
   }
 }
 
+/// For a `__shared__` variable of a type that has default values, which no thread would set.
+template <class T>
+struct Uninitialised {
+  alignas(T) unsigned char bytes[sizeof(T)];
+
+  __device__ T& value() { return *reinterpret_cast<T*>(bytes); }
+};
+
 /// A word a thread. A barrier must follow.
 template <class T>
 __device__ void copy_in_block(const T& source, T& target) {

@@ -34,7 +34,8 @@ __device__ uint32_t kept_by_earlier_images(const Plan& plan) {
 }
 
 __global__ void __launch_bounds__(kThreads) finish(const __grid_constant__ Plan plan) {
-  __shared__ Part part;
+  __shared__ Uninitialised<Part> shared_part;
+  Part& part = shared_part.value();
   copy_in_block(plan.part_of(blockIdx.x, &Part::first_image), part);
   __syncthreads();
   const uint32_t within = blockIdx.x - part.first_image;

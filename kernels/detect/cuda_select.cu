@@ -102,8 +102,9 @@ __global__ void __launch_bounds__(kAnchorsPerBlock, 2) select(const __grid_const
   __shared__ uint32_t warp_counts[kAnchorsPerBlock / kWarp];
   __shared__ uint64_t first_row;
   __shared__ uint32_t group_bits[kAnchorsPerBlock];
-  __shared__ Part part;
+  __shared__ Uninitialised<Part> shared_part;
   __shared__ Head head;
+  Part& part = shared_part.value();
   let_next_kernel_start();
   group_bits[threadIdx.x] = 0;
   copy_in_block(plan.part_of(blockIdx.x, &Part::first_block), part);

@@ -154,7 +154,8 @@ class SmallFrame {
     bool gone = !takes_part_;
     is_kept_ = takes_part_ && rival_words_ == 0;
     for (uint32_t round = 0;; ++round) {
-      auto& [all_kept, all_gone] = shared_.states[round % 2];
+      uint32_t* const all_kept = shared_.states[round % 2][0];
+      uint32_t* const all_gone = shared_.states[round % 2][1];
       const uint32_t kept_here = ballot(is_kept_);
       const uint32_t gone_here = ballot(gone);
       if (lane() == 0) all_kept[warp()] = kept_here, all_gone[warp()] = gone_here;
