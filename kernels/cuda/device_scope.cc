@@ -17,6 +17,7 @@ struct Driver {
   void* const library = dlopen("libcuda.so.1", RTLD_NOW);
   const decltype(&cuInit) init = find<decltype(cuInit)>("cuInit");
   const decltype(&cuDeviceGet) get_device = find<decltype(cuDeviceGet)>("cuDeviceGet");
+  const decltype(&cuCtxGetCurrent) get_context = find<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
   CUresult (*const get_current_device)(CUdevice*) = find<CUresult(CUdevice*)>("cuCtxGetDevice");
   CUresult (*const retain_context)(CUcontext*,
                                    CUdevice) = find<CUresult(CUcontext*, CUdevice)>("cuDevicePrimaryCtxRetain");
@@ -36,8 +37,11 @@ const Driver& driver() {
 
 /// -1 if the thread has no context.
 int device_of_thread() {
+  // Asking a missing context for its device would do, but compute-sanitizer reports that as an error.
+  CUcontext context = nullptr;
+  if (driver().library == nullptr || driver().get_context(&context) != CUDA_SUCCESS || context == nullptr) return -1;
   CUdevice device = -1;
-  return driver().library != nullptr && driver().get_current_device(&device) == CUDA_SUCCESS ? device : -1;
+  return driver().get_current_device(&device) == CUDA_SUCCESS ? device : -1;
 }
 
 /// The runtime gives the driver's errors the same numbers.

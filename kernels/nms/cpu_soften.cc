@@ -54,7 +54,6 @@ class Softener {
   uint32_t run() {
     uint32_t count = 0;
     for (; count < work_.enough && tournament_[1] != 0; ++count) {
-      meter_.spend(kPageCost * pages_.size());
       const size_t rank = best_rank();
       remove(rank);
       replay(rank / kPageBoxes);
@@ -88,13 +87,14 @@ class Softener {
     const Candidates& candidates = work_.candidates;
     const Box box = candidates.box(taken);
     const int64_t label = candidates.label(taken);
+    size_t overlaps = 0;
     for (size_t page = 0; page < pages_.size(); ++page) {
       bool lost_best = false;
       for (uint32_t hits = touching<kPageBoxes>(pages_[page], box); hits != 0; hits &= hits - 1) {
         const size_t rank = page * kPageBoxes + std::countr_zero(hits);
         const auto row = static_cast<uint32_t>(work_.order[rank]);
         if (candidates.label(row) != label) continue;
-        meter_.spend(kOverlapCost);
+        ++overlaps;
         const float overlap = rule_.between(box, taken, candidates.box(row), row);
         const float score = decayed(input_, scores_[row], overlap, candidates.threshold(row));
         if (score == scores_[row]) continue;
@@ -105,6 +105,7 @@ class Softener {
       }
       if (lost_best) replay(page);
     }
+    meter_.spend(kPageCost * pages_.size() + kOverlapCost * overlaps);
   }
 
   StopMeter meter_;

@@ -16,8 +16,9 @@ namespace {
 
 struct Shared {
   uint32_t ticket;
-  uint32_t frame_index;
   Schedule schedule;  ///< Of an unsized plan.
+  /// Written while the fields above are being read, so no wide load of those may reach it.
+  alignas(16) uint32_t frame_index;
   Frame frame;
   union {
     RankShared rank;

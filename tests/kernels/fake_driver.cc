@@ -25,6 +25,10 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return *context = stack.empty() ? nullptr : reinterpret_cast<CUcontext>(stack.back()), CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetDevice(CUdevice* device) {
   if (stack.empty()) return CUDA_ERROR_INVALID_CONTEXT;
   *device = static_cast<CUdevice>(stack.back() - 1);

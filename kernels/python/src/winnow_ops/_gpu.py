@@ -187,7 +187,7 @@ class Jax(Library):
 
     def __init__(self) -> None:
         jax = self.module = sys.modules["jax"]
-        self._with_64_bits = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
+        self._with_64_bits = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
 
     def owns(self, array: object) -> bool:
         return isinstance(array, self.module.Array)
