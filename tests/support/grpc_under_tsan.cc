@@ -65,6 +65,7 @@ const char* __tsan_default_suppressions() {
          // These free an object after the last reference to it, which an uninstrumented library counts.
          "race:CallOnDone\n"
          "race:OnCancel\n"
+         "race:async_logger::~async_logger\n"
          "race:runtime_error::~runtime_error\n"
          "race:exception_ptr::_M_release\n"
          "race:__cxa_end_catch\n";
