@@ -22,6 +22,9 @@ class StopMeter {
     ask(stop_);
   }
 
+  /// The same, but leaves the asking to the next `spend`. For a vector loop, whose registers a call would spill.
+  void note(size_t nanoseconds) { spent_ += nanoseconds; }
+
  private:
   static constexpr size_t kInterval = 500'000;
 

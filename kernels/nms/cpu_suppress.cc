@@ -295,11 +295,9 @@ class Suppressor {
     const auto mine = broadcast(d, box, area(box));
     const auto threshold = hn::Set(d, group_.threshold[lane]);
     const auto half_gap = hn::Set(d, group_.half_gap[lane]);
+    meter_.note(kVectorCost * grid.size(bucket));
     for (uint32_t seen = 0, page = bucket; seen < grid.size(bucket); seen += KeptGrid::kPageBoxes) {
-      if (seen != 0) {
-        page = grid.next_page(page);
-        meter_.spend(kVectorCost * KeptGrid::kPageBoxes);
-      }
+      if (seen != 0) page = grid.next_page(page);
       uint32_t hits = kDecidesInLanes ? 0 : touching<KeptGrid::kPageBoxes>(grid.page(page), box);
       for (size_t at = 0; kDecidesInLanes && at < KeptGrid::kPageBoxes; at += hn::Lanes(d)) {
         hits |= bits_of(d, exceeds(d, load_boxes(d, grid.page(page), at), mine, threshold, half_gap, group_.divide))

@@ -18,7 +18,7 @@ def compiles(repo_root, tmp_path):
         text = (tmp_path / header).read_text()
         assert old in text
         (tmp_path / header).write_text(text.replace(old, new))
-        folders = [tmp_path, repo_root / "kernels", repo_root / "proto", generated]
+        folders = [tmp_path, generated, *(repo_root / each for each in ("kernels", "kernels/include", "proto"))]
         command = ["c++", "-std=c++20", "-fsyntax-only", "-Werror=switch", *(f"-I{each}" for each in folders)]
         return subprocess.run([*command, "-xc++", repo_root / source], capture_output=True, text=True, check=False)
 
