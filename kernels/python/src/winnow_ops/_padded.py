@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import enum
 import functools
 from collections.abc import Callable, Sequence
@@ -87,6 +88,7 @@ class PaddedNmsResult(NamedTuple):
 # Checking options takes as long as a launch. Those made of values that cannot change are checked once.
 _PLAIN_TYPES = frozenset((bool, int, float, str, type(None)))
 _kept_options = functools.lru_cache(maxsize=256, typed=True)(detect_options)
+atexit.register(_kept_options.cache_clear)  # Or nanobind reports them as leaks.
 
 
 def _on_host(array: Any, contiguous: bool = True) -> object:
