@@ -11,6 +11,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -160,6 +161,14 @@ def start_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[
 def client(server):
     with winnow.Client(server.target, timeout=120) as connected:
         yield connected
+
+
+@pytest.fixture
+def dead_target():
+    """An address that refuses connections, and that nothing else can take during the test."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
 
 
 def _no_gpu(reason):

@@ -25,14 +25,6 @@ def short_backoff(monkeypatch):
 
 
 @pytest.fixture
-def dead_target():
-    """An address that refuses connections, and that nothing else can take during the test."""
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{reserved.getsockname()[1]}"
-
-
-@pytest.fixture
 def fake_server():
     """`fake_server(answer)` gives the address of a server that meets every call with `answer(request, context)`.
 

@@ -35,13 +35,6 @@ def _no_proxy_variables(monkeypatch):
 
 
 @pytest.fixture
-def dead_target():
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{reserved.getsockname()[1]}"
-
-
-@pytest.fixture
 def failure(way, run, capfd):
     """`failure(target)` makes one call in that way. It gives None, or else all that a user sees of the error."""
 
