@@ -1,11 +1,13 @@
 """Runs winnow-loadgen and reads its report."""
 
 import json
+import math
 import subprocess
 from dataclasses import dataclass
 from typing import Any
 
 from .programs import PATIENCE_SECONDS, environment, program
+from .race import Runs
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,10 @@ class Load:
 
     def __exit__(self, *exception: object) -> None:
         with self._process:
-            self._process.kill()
+            self.kill()
+
+    def kill(self) -> None:
+        self._process.kill()
 
     def is_running(self) -> bool:
         return self._process.poll() is None
@@ -60,3 +65,9 @@ class Load:
 def run_load(target: str, *, duration: float, **flags: object) -> Outcome:
     with Load(target, duration=duration, **flags) as load:
         return load.finish()
+
+
+def gpu_share(runs: Runs) -> float:
+    """Of the calls in reports of winnow-loadgen, over all turns."""
+    on_gpu = sum(figures["backends"]["cuda"] for figures in runs.figures)
+    return math.nan if runs.problem else on_gpu / max(runs.total("calls"), 1)

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+PYTHON_CLIENT = ROOT / "client/python/src"
 
 # Only ends a wait for a program that hangs; nothing is expected to take this long.
 PATIENCE_SECONDS = 60

@@ -11,14 +11,8 @@ import grpc
 import numpy as np
 import torch
 import torchvision
-from google.protobuf import descriptor_pb2, message_factory
 
-from .programs import ROOT
-
-# The compiled contract that the Python client ships, so that protoc is not needed.
-_CONTRACT = descriptor_pb2.FileDescriptorSet.FromString((ROOT / "client/python/src/winnow/winnow.binpb").read_bytes())
-_MESSAGES: dict[str, Any] = message_factory.GetMessages(_CONTRACT.file)
-NmsRequest, NmsResponse = _MESSAGES["winnow.v1.NmsRequest"], _MESSAGES["winnow.v1.NmsResponse"]
+from .contract import SERVICE, NmsRequest, NmsResponse
 
 
 def serve(device: str) -> None:
@@ -37,7 +31,7 @@ def serve(device: str) -> None:
     torch.set_num_threads(1)
     torchvision.ops.nms(torch.rand(1000, 4, device=device), torch.rand(1000, device=device), 0.5)  # Warms up.
     method = grpc.unary_unary_rpc_method_handler(nms, NmsRequest.FromString, NmsResponse.SerializeToString)
-    service = grpc.method_handlers_generic_handler("winnow.v1.Winnow", {"Nms": method})
+    service = grpc.method_handlers_generic_handler(SERVICE, {"Nms": method})
     server = grpc.server(ThreadPoolExecutor(4), [service], options=[("grpc.so_reuseport", 0)])
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()

@@ -12,7 +12,7 @@ from ..peers.workloads import Array
 from .loadgen import Load
 from .race import Contender, Figures, in_process, race
 from .report import Report, microseconds
-from .server import Server, winnow_server
+from .server import SharingServer
 from .settings import Settings
 
 _BOXES = (300, 1000, 2000, 3000, 5000, 8400)
@@ -21,7 +21,7 @@ _ELEMENTS = (10**4, 10**5, 10**6, 10**7)
 _ROW = 1000  # Softmax and topk are of rows this long, as of a classifier's logits.
 _LEGEND = (
     "Microseconds for one caller on a stream: its p50, and the server's mean queue and compute time. "
-    "The least p50 is fastest."
+    "Heads are not sifted. The least p50 is fastest."
 )
 
 
@@ -44,7 +44,13 @@ def _local(op: str, shape: tuple[int, ...], seed: int) -> LocalCall:
 
 
 def _remote(
-    server: Server | None, workload: str, size: int, seconds: float, flags: dict[str, object], seed: int
+    server: SharingServer | None,
+    by_reference: bool,
+    workload: str,
+    size: int,
+    seconds: float,
+    flags: dict[str, object],
+    seed: int,
 ) -> Figures:
     if server is None:
         raise UnavailableError("no GPU is in use")
@@ -59,6 +65,8 @@ def _remote(
         variants=variants,
         stream=True,
         seed=seed,
+        no_sift=True,
+        shared_memory=by_reference and server.socket,
         **flags,
     ) as load:
         warm = server.await_gain(idle, "queue_duration_seconds_count", 1)  # The first call may grow buffers.
@@ -76,29 +84,32 @@ def _row(report: Report, workload: str, contenders: dict[str, Contender]) -> Non
     report.row(workload, *map(microseconds, [*p50.values(), *inside]), fastest, runs=list(runs.values()))
 
 
-def run(settings: Settings, report: Report) -> None:
-    seconds = settings.seconds / 5
+def run(settings: Settings, report: Report, by_reference: bool = False) -> None:
+    seconds, where = settings.seconds / 5, ", in shared memory" if by_reference else ""
     with ExitStack() as cleanup:
         servers = {
-            "CPU": cleanup.enter_context(winnow_server("cpu")),
-            "GPU": cleanup.enter_context(winnow_server("cuda")) if settings.has_gpu else None,
+            "CPU": cleanup.enter_context(SharingServer("cpu")),
+            "GPU": cleanup.enter_context(SharingServer("cuda")) if settings.has_gpu else None,
         }
 
         def remote(workload: str, size: int, **flags: object) -> dict[str, Contender]:
-            return {name: partial(_remote, server, workload, size, seconds, flags) for name, server in servers.items()}
+            return {
+                name: partial(_remote, server, by_reference, workload, size, seconds, flags)
+                for name, server in servers.items()
+            }
 
         rest = "In the server, CPU", "In the server, GPU", "Fastest"
-        report.table("Routing NMS", _LEGEND, "Workload", "CPU", "GPU", *rest)
+        report.table(f"Routing NMS{where}", _LEGEND, "Workload", "CPU", "GPU", *rest)
         for boxes in _BOXES:
             _row(report, f"detector-{boxes}", remote(f"detector-{boxes}", boxes))
 
-        report.table("Routing Detect", _LEGEND, "Workload", "CPU", "GPU", *rest)
+        report.table(f"Routing Detect{where}", _LEGEND, "Workload", "CPU", "GPU", *rest)
         for anchors in _ANCHORS:
             head = f"yolov8-{anchors}"
             _row(report, head, remote(head, 84 * anchors))
             _row(report, f"{head}, every anchor a candidate", remote(head, 84 * anchors, score_threshold=0))
 
-        report.table("Routing reductions", _LEGEND, "Workload", "CPU", "GPU", "NumPy, locally", *rest)
+        report.table(f"Routing reductions{where}", _LEGEND, "Workload", "CPU", "GPU", "NumPy, locally", *rest)
         for op in _NUMPY:
             for elements in _ELEMENTS:
                 shape = (elements // _ROW, _ROW) if op in ("softmax", "topk") else (elements,)

@@ -9,11 +9,14 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from .programs import PATIENCE_SECONDS, ROOT, environment, program
 from .scrape import Scrape
 
-_READY = re.compile(r"ready: (gRPC on .*?)(?:\"\})?\n")
+_READY = r"ready: (gRPC on .*?)(?:\"\})?\n"
+_Self = TypeVar("_Self")
+_ANY_PORT = "127.0.0.1:0"
 
 
 class Server:
@@ -25,7 +28,7 @@ class Server:
             self._log = Path(log.name)
             self.process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, cwd=ROOT, env=variables)
 
-    def __enter__(self) -> "Server":
+    def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -36,15 +39,18 @@ class Server:
     def log(self) -> str:
         return self._log.read_text(errors="replace")
 
-    @cached_property
-    def addresses(self) -> dict[str, str]:
-        """By what the log calls them: gRPC, metrics and health."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not (ready := _READY.search(self.log())):
+    def await_log(self, pattern: str, seconds: float = PATIENCE_SECONDS) -> re.Match[str]:
+        deadline = time.monotonic() + seconds
+        while not (found := re.search(pattern, self.log())):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"the server did not become ready: {self.log()[-2000:]}")
             time.sleep(0.01)
-        return dict(re.findall(r"(\w+) on ([^\s,]+)", ready[1]))
+        return found
+
+    @cached_property
+    def addresses(self) -> dict[str, str]:
+        """By what the log calls them: gRPC, metrics and health."""
+        return dict(re.findall(r"(\w+) on ([^\s,]+)", self.await_log(_READY)[1]))
 
     @property
     def target(self) -> str:
@@ -71,10 +77,28 @@ class Server:
         return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
 
 
+def _command(backend: str, name: str, listen: str, metrics: str) -> list[object]:
+    return [program(name), "--backend", backend, "--listen", listen, "--metrics-listen", metrics]
+
+
 def winnow_server(
-    backend: str, *flags: object, name: str = "winnow-server", listen: str = "127.0.0.1:0", metrics: str = "127.0.0.1:0"
+    backend: str, *flags: object, name: str = "winnow-server", listen: str = _ANY_PORT, metrics: str = _ANY_PORT
 ) -> Server:
-    return Server([program(name), "--backend", backend, "--listen", listen, "--metrics-listen", metrics, *flags])
+    return Server([*_command(backend, name, listen, metrics), *flags])
+
+
+class SharingServer(Server):
+    """A winnow-server that takes shared memory at `socket`."""
+
+    def __init__(self, backend: str) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="winnow-")
+        self.socket = f"{self._folder.name}/memory.sock"
+        command = _command(backend, "winnow-server", _ANY_PORT, _ANY_PORT)
+        super().__init__([*command, "--shared-memory-listen", self.socket])
+
+    def __exit__(self, *exception: object) -> None:
+        super().__exit__(*exception)
+        self._folder.cleanup()
 
 
 def python_server(device: str) -> Server:

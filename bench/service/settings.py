@@ -1,6 +1,7 @@
 """What the command line and the machine decide for every section."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..peers.libraries import UnavailableError
 
@@ -16,6 +17,9 @@ class Settings:
     python_processes: int
     overload_seconds: float
     soak_calls: int
+    soak_clients: int
+    release: Path | None
+    triton: Path | None
 
     def require_gpu(self) -> None:
         if not self.has_gpu:

@@ -8,7 +8,7 @@ from ..peers import nms_calls
 from ..peers.libraries import UnavailableError, require
 from ..peers.measure import TURNS
 from ..peers.nms_cases import host_case
-from .loadgen import Load, Outcome, run_load
+from .loadgen import Load, Outcome, gpu_share, run_load
 from .race import WARMUP_SECONDS, Contender, Figures, Runs, in_process, race
 from .report import Report, microseconds, number
 from .server import Server, python_server, winnow_server
@@ -69,7 +69,7 @@ class _Field:
 def _where(runs: Runs) -> str:
     if runs.problem:
         return ""
-    on_gpu = runs.median("backends", "cuda") / max(runs.median("calls"), 1)
+    on_gpu = gpu_share(runs)
     return f"{on_gpu:.0%} on the GPU, in batches of {runs.median('batch_size', 'mean'):.1f}" if on_gpu else "on the CPU"
 
 

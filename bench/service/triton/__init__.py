@@ -1,0 +1,1 @@
+"""Triton Inference Server's Python backend with torchvision, as a peer."""
