@@ -5,7 +5,6 @@ A program of its own, because what a fork may do depends on all that its parent 
 
 import argparse
 import asyncio
-import contextlib
 import json
 import multiprocessing
 
@@ -45,9 +44,10 @@ def main():
     queues = [context.Queue() for _ in range(3)]
     cameras = [context.Process(target=camera, args=(client, n, queue), daemon=True) for n, queue in enumerate(queues)]
     # Only marks a call as in flight. Under a real one, gRPC may crash the child before any Python runs there.
-    with _fork.using_grpc(arguments.target) if arguments.parent == "calling" else contextlib.nullcontext():
-        for process in cameras:
-            process.start()
+    if arguments.parent == "calling":
+        _fork.begin_call(arguments.target)
+    for process in cameras:
+        process.start()
     answers = [queue.get(timeout=90) for queue in queues]
     for process in cameras:
         process.join()

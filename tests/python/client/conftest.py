@@ -45,7 +45,7 @@ def fake_server():
             handler = (grpc.stream_stream_rpc_method_handler if streaming else grpc.unary_unary_rpc_method_handler)(
                 answer
             )
-            fake = grpc.server(cleanup.enter_context(ThreadPoolExecutor(4)), [Everything(handler)])
+            fake = grpc.server(cleanup.enter_context(ThreadPoolExecutor(16)), [Everything(handler)])
             port = fake.add_insecure_port("127.0.0.1:0")
             fake.start()
             cleanup.callback(lambda: fake.stop(None).wait())

@@ -12,7 +12,7 @@ import winnow
 
 def test_has_the_calls_of_client():
     def calls(kind):
-        names = [name for name in dir(kind) if not name.startswith("_") and name != "stream"]
+        names = [name for name in dir(kind) if not name.startswith("_") and name not in ("stream", "shared_array")]
         return {name: inspect.signature(getattr(kind(), name)) for name in names}
 
     assert calls(winnow.AsyncClient) == calls(winnow.Client)

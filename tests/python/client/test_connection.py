@@ -89,8 +89,8 @@ def test_a_busy_server_is_retried_even_with_a_large_request(fake_server):
     assert len(attempts) == 3
 
 
-@pytest.mark.parametrize(("code", "expected"), [(StatusCode.UNAVAILABLE, 4), (StatusCode.RESOURCE_EXHAUSTED, 1)])
-def test_retries_end_with_the_servers_words(fake_server, code, expected):
+@pytest.mark.parametrize(("code", "expected"), [(StatusCode.UNAVAILABLE, 5), (StatusCode.RESOURCE_EXHAUSTED, 1)])
+def test_retries_end_with_the_servers_words(fake_server, short_backoff, code, expected):
     attempts = []
 
     def refuse(request, context):

@@ -28,14 +28,19 @@ class Tls:
         return grpc.ssl_channel_credentials(self._ca, self._key, self._cert)
 
 
-def token_metadata(token: str | None) -> tuple[tuple[str, str], ...]:
-    """Plain metadata, because gRPC sends call credentials only over TLS."""
+def to_token(token: str | None) -> str:
+    """Empty for None."""
     if token is None:
-        return ()
+        return ""
     # A token read from a file usually ends with a newline.
     if not isinstance(token, str) or not re.fullmatch(r"[ -~]+", token.strip()):
         raise invalid_argument("token must be a str of printable ASCII, and not empty")
-    return (("authorization", f"Bearer {token.strip()}"),)
+    return token.strip()
+
+
+def token_metadata(token: str) -> tuple[tuple[str, str], ...] | None:
+    """Plain metadata, because gRPC sends call credentials only over TLS."""
+    return (("authorization", f"Bearer {token}"),) if token else None
 
 
 def _read_pem(source: Pem | None, name: str, label: bytes) -> bytes | None:

@@ -9,10 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _wire
 from ._error import invalid_argument
 
 # NumPy has no bfloat16, so its bits travel under a type that nothing can mistake for an integer.
 BFLOAT16 = np.dtype([("bfloat16", "<u2")])
+
+DTYPES: dict[int, np.dtype[Any]] = {
+    number: BFLOAT16 if name == "bfloat16" else np.dtype(name).newbyteorder("<")
+    for name, number in _wire.Enum("DType").numbers.items()
+}
+DTYPE_NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
 
 # The narrowest wire type for each kind and size. Only uint64 can fail to fit.
 _WIRE_TYPES = {
@@ -33,6 +40,8 @@ _WIRE_TYPES = {
 
 def to_array(value: object, name: str) -> NDArray[Any]:
     """`value` as a little-endian array of a wire type. `name` is for error messages."""
+    if type(value) is np.ndarray and value.dtype in DTYPE_NUMBERS:
+        return value
     try:
         return _to_wire_type(_to_numpy(value))
     except (TypeError, ValueError, RuntimeError) as cause:

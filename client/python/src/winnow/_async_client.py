@@ -3,48 +3,29 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import grpc
 import grpc.aio
 
-from . import _detect, _fork, _nms, _reduce, _status
+from . import _fork
 from ._async_stream import AsyncStream
-from ._call import Call, Result, describe_method
+from ._call import Call
 from ._client import Client
-from ._connection import Connection, closed_error
-from ._error import Error
+from ._connection import Connection
+from ._error import Error, closed_error
+from ._signatures import Operations, Queries
 
 if TYPE_CHECKING:
-    from typing_extensions import Concatenate, ParamSpec, Self
-
-    Arguments = ParamSpec("Arguments")
+    from typing_extensions import Self
 
 
-def _method(
-    operation: Callable[Arguments, Call[Result]],
-) -> Callable[Concatenate[AsyncClient, Arguments], Coroutine[Any, Any, Result]]:
-    async def method(self: AsyncClient, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        call = operation(*args, **kwargs)
-        return call.result(await self._send(call))
-
-    describe_method(method, operation, "AsyncClient")
-    return method
-
-
-class AsyncClient(Connection[grpc.aio.Channel]):
+class AsyncClient(Connection[grpc.aio.Channel], Operations, Queries):
     """`Client` for asyncio: the same calls, awaited. Cancelling a task cancels its call.
 
     It serves one event loop at a time. A process forked after its first call cannot make calls; spawn those instead.
     """
-
-    nms = _method(_nms.nms)
-    nms_frames = _method(_nms.nms_frames)
-    detect = _method(_detect.detect)
-    reduce = _method(_reduce.reduce)
-    info = _method(_status.info)
-    health = _method(_status.health)
 
     _loop: asyncio.AbstractEventLoop | None = None  # The one that the channel is tied to.
     _blocking: Client | None = None  # Streams run on threads, which need a channel of the other kind.
@@ -55,12 +36,12 @@ class AsyncClient(Connection[grpc.aio.Channel]):
             raise closed_error()
         if self._blocking is None:
             self._blocking = Client()
-            vars(self._blocking).update(super().__getstate__())
+            vars(self._blocking).update(super().__getstate__(), _memory=self._memory)
         return AsyncStream(self._blocking._pipeline(max_in_flight))
 
     async def close(self) -> None:
         """Disconnects for good. Calls in flight fail with CANCELLED."""
-        self._closed = True
+        self._refuse_more()
         if self._blocking is not None:
             self._blocking.close()
         channel = self._release_channel()
@@ -76,11 +57,27 @@ class AsyncClient(Connection[grpc.aio.Channel]):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_loop": None, "_blocking": None}
 
+    @staticmethod
+    def _method(make_call: Callable[..., Call[Any]]) -> Callable[..., Any]:
+        async def method(self: AsyncClient, /, *args: Any, **kwargs: Any) -> Any:
+            call = make_call(*args, **kwargs)
+            try:
+                reply = await self._send(call)
+            except Error as error:
+                raise call.failure(error) from None
+            except asyncio.CancelledError:
+                call.abandon()
+                raise
+            return call.result(reply)
+
+        return method
+
     async def _send(self, call: Call[Any]) -> bytes:
         attempts = self._attempts(call)
+        request = call.encode(self._memory, attempts.seconds_left())
         while True:
             try:
-                reply = await self._attempt(call, attempts.seconds_left())
+                reply = await self._attempt(call.rpc.path, request, attempts.seconds_left())
             except Error as error:
                 await asyncio.sleep(attempts.pause_after(error))
                 self._check_before_retry(attempts)
@@ -88,12 +85,12 @@ class AsyncClient(Connection[grpc.aio.Channel]):
                 attempts.succeeded()
                 return reply
 
-    async def _attempt(self, call: Call[Any], timeout: float | None) -> bytes:
-        with _fork.using_grpc(self.target, with_asyncio=True):
+    async def _attempt(self, path: str, request: bytes, timeout: float | None) -> bytes:
+        _fork.begin_call(self.target, with_asyncio=True)
+        try:
             self._move_to_running_loop()
-            channel = self._channel(grpc.aio.insecure_channel, grpc.aio.secure_channel)
-            stub: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(call.path)
-            rpc = stub(call.request, timeout=timeout, metadata=self._metadata)
+            stub = self._link(grpc.aio.insecure_channel, grpc.aio.secure_channel).unary_stub(path)
+            rpc = stub(request, timeout=timeout, metadata=self._metadata)
             # Awaiting the reply itself would raise CancelledError when the channel closes, as if the task were.
             try:
                 code = await rpc.code()
@@ -101,13 +98,16 @@ class AsyncClient(Connection[grpc.aio.Channel]):
                 rpc.cancel()
                 raise
             if code != grpc.StatusCode.OK:
-                raise self._error(code, await rpc.details())
-            return await rpc
+                raise self._error(code, await rpc.details(), await rpc.trailing_metadata())
+            reply: bytes = await rpc
+            return reply
+        finally:
+            _fork.end_call()
 
     def _move_to_running_loop(self) -> None:
         """Lets one client serve several runs of asyncio.run, each of which has a loop of its own."""
         loop = asyncio.get_running_loop()
-        if self._loop is not None and self._loop is not loop and self._channels:
+        if self._loop is not None and self._loop is not loop and self._links:
             if not self._loop.is_closed():
                 raise Error(
                     grpc.StatusCode.FAILED_PRECONDITION, "the client serves another event loop; make one for each loop"

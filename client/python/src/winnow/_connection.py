@@ -2,28 +2,43 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import grpc
+import grpc.aio
+from numpy.typing import DTypeLike, NDArray
 
-from . import _fork, _wire
-from ._access import Pem, Tls, token_metadata
+from . import _fork
+from ._access import Pem, Tls, to_token, token_metadata
 from ._call import Call
 from ._channel_options import channel_arguments, sets_own_retries
-from ._error import Error, from_status, invalid_argument
+from ._error import Error, closed_error, invalid_argument
 from ._proxy import describe_proxy
-from ._retries import Attempts, RetryBudget
+from ._retries import MAX_ATTEMPTS, Attempts, RetryBudget
 from ._scalars import to_float
+from ._shared_memory import SharedMemory
+from ._status import Trailers, from_rpc
 from ._target import Target
 
-Channel = TypeVar("Channel")
+Channel = TypeVar("Channel", grpc.Channel, grpc.aio.Channel)
 
 # gRPC overflows on a far deadline and fails the call at once.
 _FOREVER_SECONDS = 1e8
-_MAX_ATTEMPTS = 4
+
+
+class Link(Generic[Channel]):
+    """One process's channel, with a stub for each method that it has called."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.channel: Channel = channel
+        self._stubs: dict[str, Any] = {}
+
+    def unary_stub(self, path: str) -> Any:
+        return self._stubs.get(path) or self._stubs.setdefault(path, self.channel.unary_unary(path))
 
 
 class Connection(Generic[Channel]):
@@ -40,6 +55,7 @@ class Connection(Generic[Channel]):
         tls_server_name: str | None = None,
         credentials: grpc.ChannelCredentials | None = None,
         channel_options: Mapping[str, int | str] | None = None,
+        shared_memory: str | os.PathLike[str] | None = None,
     ) -> None:
         """Does not connect: the first call does.
 
@@ -55,6 +71,8 @@ class Connection(Generic[Channel]):
             tls_server_name: The name in the servers' certificates, if it is not the target's first host.
             credentials: gRPC's own credentials, in place of the TLS arguments.
             channel_options: gRPC channel arguments, which override the client's own.
+            shared_memory: The path of the server's --shared-memory-listen. Large arrays and results then pass through
+                shared memory, and `shared_array` works. The target must be that one server.
         """
         self._target = Target(target)
         if not isinstance(tls, bool):
@@ -69,33 +87,47 @@ class Connection(Generic[Channel]):
             raise invalid_argument("credentials cannot be given together with the tls arguments")
         self.target = self._target.text
         self._timeout = _to_seconds(timeout)
+        token = to_token(token)
         self._metadata = token_metadata(token)
+        self._memory = None if shared_memory is None else SharedMemory(shared_memory, token)
         self._tls = Tls(tls_ca, tls_cert, tls_key) if tls else None
         self._credentials = credentials
         self._options = channel_arguments(tls_server_name or self._target.authority, channel_options or {})
-        self._max_attempts = 1 if sets_own_retries(self._options) else _MAX_ATTEMPTS
+        self._max_attempts = 1 if sets_own_retries(self._options) else MAX_ATTEMPTS
         self._retry_budget = RetryBudget()
         self._proxy: str | None = None  # Known once there is a channel.
         self._closed = False
-        self._channels: dict[int, Channel] = {}  # By the id of the process that made it.
+        self._links: dict[int, Link[Channel]] = {}  # By the id of the process that made it.
 
     def __repr__(self) -> str:
         return f"winnow.{type(self).__name__}({self.target!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy, such as one sent to a worker process, makes a channel of its own."""
-        return {**self.__dict__, "_channels": {}}
+        """A copy, such as one sent to a worker process, makes a channel and regions of its own."""
+        return {**self.__dict__, "_links": {}, "_memory": copy.copy(self._memory)}
+
+    def shared_array(self, shape: int | Sequence[int], dtype: DTypeLike = "float32") -> NDArray[Any]:
+        """A new array of zeros, in memory that the server reads in place. It needs `shared_memory`.
+
+        The array and its C-contiguous views go to every call by reference, so leave them unchanged until the call is
+        answered. Making one takes far longer than a call: reuse it. Its memory is freed with the last of them.
+        """
+        if self._closed:
+            raise closed_error()
+        if self._memory is None:
+            advice = "make the client with shared_memory=PATH, and start the server with --shared-memory-listen PATH"
+            raise Error(grpc.StatusCode.FAILED_PRECONDITION, f"shared_array needs shared memory; {advice}")
+        return self._memory.new_array(shape, dtype, self._timeout)
 
     def _seconds(self, timeout: float | None) -> float | None:
         return self._timeout if timeout is None else _to_seconds(timeout)
 
     def _attempts(self, call: Call[Any]) -> Attempts:
-        """A health check has one, since its failure is its answer."""
-        most = self._max_attempts if call.path.startswith(f"/{_wire.SERVICE}/") else 1
-        return Attempts(most, self._seconds(call.timeout), self._retry_budget)
+        most = self._max_attempts if call.rpc.is_retried else 1
+        return Attempts(call, most, self._seconds(call.timeout), self._retry_budget)
 
-    def _error(self, code: grpc.StatusCode, details: str | None) -> Error:
-        return from_status(code, details, self.target, self._proxy)
+    def _error(self, code: grpc.StatusCode, text: str | None, trailers: Trailers = None) -> Error:
+        return from_rpc(code, text, trailers, self.target, self._proxy)
 
     def _check_before_retry(self, attempts: Attempts) -> None:
         if self._closed:
@@ -103,12 +135,12 @@ class Connection(Generic[Channel]):
         if attempts.seconds_left() == 0:
             raise self._error(grpc.StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the answer came")
 
-    def _channel(self, insecure: Callable[..., Channel], secure: Callable[..., Channel]) -> Channel:
+    def _link(self, insecure: Callable[..., Channel], secure: Callable[..., Channel]) -> Link[Channel]:
         if self._closed:
             raise closed_error()
-        channel = self._channels.get(os.getpid())
-        if channel is not None:
-            return channel
+        link = self._links.get(os.getpid())
+        if link is not None:
+            return link
         self._abandon_inherited_channels()
         target = self._target.resolve()
         credentials = self._credentials if self._tls is None else self._tls.credentials()
@@ -116,20 +148,22 @@ class Connection(Generic[Channel]):
         options = list({**self._options, "grpc.enable_http_proxy": int(self._proxy is not None)}.items())
         channel = insecure(target, options) if credentials is None else secure(target, credentials, options)
         # Racing threads all get the first one in. A lock could be held at a fork, and then never be released.
-        return self._channels.setdefault(os.getpid(), channel)
+        return self._links.setdefault(os.getpid(), Link(channel))
+
+    def _refuse_more(self) -> None:
+        self._closed = True
+        if self._memory is not None:
+            self._memory.close()
 
     def _release_channel(self) -> Channel | None:
         """Hands this process's channel, if any, to the caller to close."""
         self._abandon_inherited_channels()
-        return self._channels.pop(os.getpid(), None)
+        link = self._links.pop(os.getpid(), None)
+        return None if link is None else link.channel
 
     def _abandon_inherited_channels(self) -> None:
-        for process in set(self._channels) - {os.getpid()}:
-            _fork.abandon(self._channels.pop(process, None))
-
-
-def closed_error() -> Error:
-    return Error(grpc.StatusCode.FAILED_PRECONDITION, "the client is closed")
+        for process in set(self._links) - {os.getpid()}:
+            _fork.abandon(self._links.pop(process, None))
 
 
 def _to_seconds(timeout: float | None) -> float | None:

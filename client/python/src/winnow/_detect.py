@@ -2,143 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import operator
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
-from . import _nms_options, _tensors, _wire
-from ._arrays import to_array, widen_bfloat16
+from . import _options, _sift
+from ._arrays import to_array
 from ._call import Call
-from ._error import invalid_argument
-from ._results import Detections, read_execution
-from ._scalars import to_int
+from ._error import Error, invalid_argument, with_row
+from ._reply import Reply
+from ._results import Detections
+from ._rpc import rpc_named
+from ._shared_memory import SharedMemory
+
+# Room for the extras of one image: about 5,000 poses. Any more come in the message.
+_MOST_EXTRAS_BYTES = 1 << 20
 
 
-def detect(
-    head: ArrayLike,
-    layout: str,
-    *,
-    scores: ArrayLike | None = None,
-    score_threshold: float = 0.25,
-    iou_threshold: float = 0.7,
-    suppress: bool | None = None,
-    class_agnostic: bool = False,
-    multi_label: bool = False,
-    channels_last: bool | None = None,
-    class_count: int | None = None,
-    activation: str = "none",
-    background_class: int | None = None,
-    normalized: bool = False,
-    network_wh: ArrayLike | None = None,
-    image_wh: ArrayLike | None = None,
-    resize: str = "letterbox",
-    return_extras: bool = False,
-    box_format: str = "xyxy",
-    invalid: str = "reject",
-    metric: str = "iou",
-    method: str = "greedy",
-    sigma: float = 0.5,
-    max_candidates: int | None = None,
-    max_per_class: int | None = None,
-    max_output: int | None = None,
-    class_iou_thresholds: Mapping[int, float] | None = None,
-    class_score_thresholds: Mapping[int, float] | None = None,
-    timeout: float | None = None,
-) -> Call[list[Detections]]:
-    """From a detector's raw output to the detections of each image: decode, filter, NMS, undo the resize, clip.
+class DetectCall(Call[list[Detections]]):
+    rpc = rpc_named("Detect")
+    _anchors: NDArray[np.int64] | None = None  # For a sifted head, the number in the whole head of each anchor sent.
 
-    The keywords that are not described here are those of `nms`.
+    def __init__(self, head: object, scores: object, sift: object, timeout: float | None, **options: Any) -> None:
+        self.options = _options.encode(self.rpc.request, options)
+        self.timeout = timeout
+        if not (sift is None or isinstance(sift, (bool, np.bool_))):
+            raise invalid_argument(f"sift must be True, False or None, but is {sift!r}")
+        self._sift = None if sift is None else bool(sift)
+        self._has_extras = bool(options["return_extras"])
+        self._inputs = {"head": _sift.to_array_in_place(head, "head")}
+        if scores is not None:
+            self._inputs["scores"] = _sift.to_array_in_place(scores, "scores")
+        if operator.length_hint(options["image_wh"], 1) == 0 and tuple(self._inputs["head"].shape[:1]) != (0,):
+            raise invalid_argument("image_wh is empty; give one (width, height) for all images, or one for each")
 
-    Args:
-        head: Floats of rank 3, for B images, N anchors and C classes.
-        layout: "yolov8" [B, 4+C+extra, N], "yolov8_obb" [B, 4+C+extra+1, N], "yolov5" [B, N, 5+C+extra],
-            "end_to_end" [B, N, 6], or "boxes_scores", whose head is boxes in `box_format`, [B, N, 4].
-        scores: [B, N, C], for "boxes_scores".
-        suppress: False only filters, sorts and caps. None is True, except for "end_to_end".
-        class_agnostic: Boxes of different classes suppress each other too.
-        multi_label: An anchor is a candidate for each class above the threshold, not just for its best.
-        channels_last: Overrides the layout's axis order: True is [B, N, channels]. For "boxes_scores", of `scores`.
-        class_count: C. Needed where extra columns, such as mask coefficients or keypoints, follow the classes.
-        activation: "none", "sigmoid" or "softmax", for "boxes_scores".
-        background_class: A column of `scores` that is never detected. Negative counts from the end.
-        normalized: Coordinates are fractions of `network_wh`, or without that of `image_wh`.
-        network_wh: The (width, height) of the network's input, padding included.
-        image_wh: The (width, height) of all source images, or of each. Without it boxes are neither moved nor clipped.
-        resize: How an image was fitted to the network: "letterbox" (padded evenly), "top_left" or "stretch".
-        return_extras: Fill `extras` with the extra columns, as the network gave them.
-    """
-    request = _wire.DetectRequest()
-    options = request.options
-    options.layout = _wire.LAYOUT.number(layout, "layout")
-    options.activation = _wire.ACTIVATION.number(activation, "activation")
-    options.resize = _wire.RESIZE.number(resize, "resize")
-    options.class_agnostic = bool(class_agnostic)
-    options.multi_label = bool(multi_label)
-    options.normalized = bool(normalized)
-    options.return_extras = bool(return_extras)
-    if suppress is not None:
-        options.suppress = bool(suppress)
-    if channels_last is not None:
-        options.channels_last = bool(channels_last)
-    if class_count is not None:
-        options.class_count = to_int(class_count, "class_count")
-    if background_class is not None:
-        options.background_class = to_int(background_class, "background_class")
-    _nms_options.write(
-        options.nms,
-        {"iou_threshold": iou_threshold, "score_threshold": score_threshold, "sigma": sigma},
-        {"iou_threshold": class_iou_thresholds, "score_threshold": class_score_thresholds},
-        {"max_candidates": max_candidates, "max_per_class": max_per_class, "max_output": max_output},
-        box_format=box_format,
-        invalid=invalid,
-        metric=metric,
-        method=method,
-    )
-    if network_wh is not None:
-        ((options.network_size.width, options.network_size.height),) = _sizes(network_wh, "network_wh", many=False)
-    if image_wh is not None:
-        for width, height in _sizes(image_wh, "image_wh", many=True):
-            request.image_sizes.add(width=width, height=height)
+    def failure(self, error: Error) -> Error:
+        error = super().failure(error)
+        if self._anchors is None or error.frame is None or error.row is None:
+            return error
+        images, count = self._anchors.shape
+        is_sent = 0 <= error.frame < images and 0 <= error.row < count
+        return with_row(error, int(self._anchors[error.frame, error.row])) if is_sent else error
 
-    arrays = {"head": to_array(head, "head")}
-    if scores is not None:
-        arrays["scores"] = to_array(scores, "scores")
-    if image_wh is not None and not request.image_sizes and arrays["head"].shape[:1] != (0,):
-        raise invalid_argument("image_wh is empty; give one (width, height) for all images, or one for each")
-    _tensors.check_total_size(arrays.values())
-    for name, array in arrays.items():
-        _tensors.write(getattr(request, name), array)
-    return Call(f"/{_wire.SERVICE}/Detect", request.SerializeToString(), _results, timeout)
+    def _prepare(self, memory: SharedMemory | None) -> None:
+        inputs, self._inputs = self._inputs, {}
+        sifted = None
+        if self._sift or (self._sift is None and not _is_shared(inputs.get("scores", inputs["head"]), memory)):
+            sifted = _sift.sift(inputs, self.options, only_where_it_pays=self._sift is None)
+        if sifted is None:
+            self.tensors = {name: to_array(value, name) for name, value in inputs.items()}
+        else:
+            self.tensors, self.options, self._anchors = sifted
+
+    def _result_sizes(self, tensors: Any) -> list[int]:
+        head = tensors["head"]
+        if not self._has_extras or head.ndim != 3 or head.size == 0:
+            return []
+        return [min(4 * head[0].size, _MOST_EXTRAS_BYTES)] * len(head)
+
+    def _decode(self, reply: Reply) -> list[Detections]:
+        execution = reply.execution()
+        return [
+            Detections(
+                boxes=reply.array(result.boxes, np.float32),
+                scores=reply.array(result.scores, np.float32),
+                classes=reply.array(result.classes, np.int64),
+                indices=self._in_whole_head(image, reply.array(result.indices, np.int64)),
+                extras=reply.optional_array(result, "extras", np.float32),
+                truncated=result.truncated,
+                dropped=result.dropped,
+                execution=execution,
+            )
+            for image, result in enumerate(reply.message.results)
+        ]
+
+    def _in_whole_head(self, image: int, anchors: NDArray[np.int64]) -> NDArray[np.int64]:
+        return anchors if self._anchors is None else self._anchors[image][anchors]
 
 
-def _sizes(value: object, name: str, many: bool) -> list[tuple[int, int]]:
-    """Whole floats pass too, since a size often comes out of a float tensor."""
-    sizes = widen_bfloat16(to_array(value, name))
-    is_list = sizes.shape[1:] == (2,) or sizes.shape == (0,)
-    if sizes.shape != (2,) and not (many and is_list):
-        expected = "(width, height), or one such pair for each image" if many else "(width, height)"
-        raise invalid_argument(f"{name} has shape {list(sizes.shape)}, but must be {expected}")
-    pairs = sizes.reshape(-1, 2).tolist()
-    for pair in pairs:
-        if not all(1 <= side < 2**31 and side == int(side) for side in pair):
-            raise invalid_argument(f"{name} holds {pair}, but sizes must be positive whole numbers below 2^31")
-    return [(int(width), int(height)) for width, height in pairs]
-
-
-def _results(reply: bytes) -> list[Detections]:
-    response = _wire.DetectResponse.FromString(reply)
-    execution = read_execution(response.execution)
-    return [
-        Detections(
-            boxes=_tensors.read(result.boxes, np.float32),
-            scores=_tensors.read(result.scores, np.float32),
-            classes=_tensors.read(result.classes, np.int64),
-            indices=_tensors.read(result.indices, np.int64),
-            extras=_tensors.read_optional(result, "extras", np.float32),
-            truncated=result.truncated,
-            dropped=result.dropped,
-            execution=execution,
-        )
-        for result in response.results
-    ]
+def _is_shared(value: object, memory: SharedMemory | None) -> bool:
+    return memory is not None and isinstance(value, np.ndarray) and memory.locate(value) is not None

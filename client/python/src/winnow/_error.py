@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
+import copy
 import re
 
 import grpc
 
-# gRPC gives an absent server the same code as a busy one, so only its wording tells them apart.
-_UNREACHABLE = re.compile(r"failed to connect|all backends failing|resolution failed|errors resolving", re.IGNORECASE)
-_DROPPED = (
-    "the server dropped the call while too many bytes were on their way in: the request is past --max-message-bytes, "
-    "or callers together are past --max-incoming-bytes"
-)
+_PLACE = re.compile(r"(?:(?:frame|image) (\d+): )?(?:(?:row|anchor) (\d+): )?(.*)", re.DOTALL)
 
 
 class Error(Exception):
-    """A failed call. `code` is for programs; `message`, which is also `str(error)`, names the cause."""
+    """A failed call. `message`, which is also `str(error)`, is for people, and the other attributes for programs.
+
+    Attributes:
+        code: A `grpc.StatusCode`.
+        frame: The frame or image at fault, or None.
+        row: The row or anchor at fault, or None.
+        option: The field of the options that is wrong, or that would mend the fault. Empty if there is none.
+        cause: All of the message that follows the frame and the row.
+    """
 
     __module__ = "winnow"  # For tracebacks and pickles.
 
     def __init__(self, code: grpc.StatusCode, message: str) -> None:
-        super().__init__(code, message)  # Pickling rebuilds an exception from these.
+        super().__init__(code, message)  # Pickling rebuilds an exception from these and its attributes.
         self.code = code
         self.message = message
+        # The details that a server sends replace these. The client's own errors, and a 0.1.0 server's, have none.
+        frame, row, cause = _PLACE.findall(message)[0]
+        self.frame = int(frame) if frame else None
+        self.row = int(row) if row else None
+        self.option = ""
+        self.cause: str = cause
+        self._is_answer = False  # It came with details, so the server has finished with the call.
 
     def __str__(self) -> str:
         return self.message
@@ -32,21 +43,14 @@ def invalid_argument(message: str) -> Error:
     return Error(grpc.StatusCode.INVALID_ARGUMENT, message)
 
 
-def from_status(code: grpc.StatusCode, details: str | None, target: str, proxy: str | None) -> Error:
-    """The server's words as they are. Where gRPC speaks instead, adds what to do."""
-    message = details or code.name
-    if code == grpc.StatusCode.UNAVAILABLE and _UNREACHABLE.search(message):
-        advice = "check the address and the TLS settings, or start one with `winnow-server`"
-        message = f"no server answers at {target}; {advice} ({message})"
-    elif code == grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in message:
-        message += "; send less in one call, or raise the server's --max-message-bytes"
-    elif code == grpc.StatusCode.RESOURCE_EXHAUSTED and "RST_STREAM" in message:
-        message = _DROPPED
-    if proxy is not None and code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
-        message += f"; calls go through {proxy}, unless no_proxy lists the server"
-    return Error(code, message)
+def closed_error() -> Error:
+    return Error(grpc.StatusCode.FAILED_PRECONDITION, "the client is closed")
 
 
-def was_dropped(error: Error) -> bool:
-    """A server with too many bytes on their way in resets calls at random, so this one may not be to blame."""
-    return error.message == _DROPPED
+def with_row(error: Error, row: int) -> Error:
+    """The same error about another row."""
+    moved = copy.copy(error)
+    moved.row = row
+    moved.message = re.sub(rf"\b(row|anchor) {error.row}: ", rf"\1 {row}: ", error.message, count=1)
+    moved.args = moved.code, moved.message
+    return moved

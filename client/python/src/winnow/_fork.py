@@ -6,9 +6,7 @@ is in flight at the fork, gRPC's asyncio thread has not started, and gRPC is not
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Iterator
 
 import grpc
 
@@ -27,9 +25,8 @@ def abandon(channel: object) -> None:
     _never_released.append(channel)
 
 
-@contextlib.contextmanager
-def using_grpc(target: str, *, with_asyncio: bool = False) -> Iterator[None]:
-    """Surrounds each call, from before its channel is made."""
+def begin_call(target: str, with_asyncio: bool = False) -> None:
+    """Comes before each RPC and its channel. Unless it raises, `end_call` must follow."""
     global _used_asyncio
     if _refusal is not None:
         raise Error(
@@ -39,14 +36,18 @@ def using_grpc(target: str, *, with_asyncio: bool = False) -> Iterator[None]:
         )
     _used_asyncio = _used_asyncio or with_asyncio
     _calls_in_flight.append(None)
-    try:
-        if not _never_released:
-            # gRPC shuts down in the background when its last channel goes, and a child forked just then hangs. This
-            # channel, which never connects, prevents that.
+    if not _never_released:
+        # gRPC shuts down in the background when its last channel goes, and a child forked just then hangs. This
+        # channel, which never connects, prevents that.
+        try:
             _never_released.append(grpc.insecure_channel(target, [("grpc.enable_http_proxy", 0)]))
-        yield
-    finally:
-        _calls_in_flight.pop()
+        except BaseException:
+            end_call()
+            raise
+
+
+def end_call() -> None:
+    _calls_in_flight.pop()
 
 
 def _hazard() -> str | None:

@@ -1,12 +1,15 @@
 """Many calls over the Stream RPC: the machinery under both Stream and AsyncStream.
 
-A message is unsent, or sent on one leg, which is one RPC. At most one leg takes new messages. When its server is busy
-or gone it is retired, and the next leg goes to the next replica. One thread keeps time, and one reads each leg.
+A message is unsent, sent on one leg, which is one RPC, or pausing after a failed attempt. At most one leg takes new
+messages. When its server is busy or gone it is retired, and the next leg goes to the next replica. One thread keeps
+time, and one reads each leg. docs/api.md has the policy, which the C++ client follows too.
 """
 
 from __future__ import annotations
 
 import contextlib
+import copy
+import functools
 import itertools
 import math
 import os
@@ -23,13 +26,15 @@ from grpc import StatusCode
 
 from . import _envelope
 from ._call import Call, Result
-from ._error import Error, invalid_argument, was_dropped
-from ._retries import backoff_seconds, is_transient
+from ._error import Error, invalid_argument
+from ._retries import MAX_ATTEMPTS, backoff_seconds
 from ._scalars import to_int
+from ._shared_memory import SharedMemory
 
-_MAX_ATTEMPTS = 6
 # An RPC stays with its replica, so only a new one can find a replica that has joined since.
 _LEG_SECONDS = 60.0
+# The codes with which a leg may end through no fault of its messages.
+_TRANSIENT = (StatusCode.UNAVAILABLE, StatusCode.INTERNAL, StatusCode.CANCELLED)
 
 # Starts an RPC that sends the given messages. Its value yields the replies and has cancel(). It fails with Error.
 OpenRpc = Callable[[Iterator[bytes]], AbstractContextManager[Any]]
@@ -40,29 +45,49 @@ class _Leg:
     retire_at: float
     rpc: Any = None
     answered: bool = False
-    largest: tuple[int, int] = (0, 0)  # The size and id of the largest message sent.
 
 
 @dataclass(eq=False)
 class _Message:
     id: int
     call: Call[Any]
+    encoded: bytes
+    timeout: float | None  # The one in `encoded`.
     deadline: float
     future: Future[Any] = field(default_factory=Future)
     leg: _Leg | None = None
     failures: int = 0
+    resume_at: float = 0.0
 
-    def settle(self, outcome: bytes | Error) -> None:
+    def seconds_left(self) -> float | None:
+        return None if self.timeout is None else self.deadline - time.monotonic()
+
+    def to_send(self) -> bytes | None:
+        """None once it has expired. A new timeout takes another copy, so it gets one only after a long wait."""
+        if self.timeout is None:
+            return self.encoded
+        seconds = self.deadline - time.monotonic()
+        if seconds <= 0:
+            return None
+        return self.encoded if seconds > 0.9 * self.timeout else _envelope.with_timeout(self.encoded, seconds)
+
+    def settle(self, outcome: _envelope.Answer | Error) -> None:
         """Runs the caller's callbacks, so no lock may be held."""
         try:
-            result = outcome if isinstance(outcome, Error) else self.call.result(outcome)
+            # Messages may share an error, but each needs a traceback of its own.
+            result = self.call.failure(copy.copy(outcome)) if isinstance(outcome, Error) else self._result(outcome)
         except Error as malformed:
             result = malformed
         with contextlib.suppress(InvalidStateError):  # Cancellation, expiry and the reply may race.
             if isinstance(result, Error):
-                self.future.set_exception(Error(result.code, result.message))  # Each gets a traceback of its own.
+                self.future.set_exception(result)
             else:
                 self.future.set_result(result)
+
+    def _result(self, answer: _envelope.Answer) -> Any:
+        if answer.field != self.call.rpc.stream_field:
+            raise Error(StatusCode.INTERNAL, f"the reply on a stream holds no answer to {self.call.rpc.path}")
+        return self.call.result(answer.response)
 
 
 class _Worker(threading.Thread):
@@ -75,6 +100,7 @@ class Pipeline:
         open_rpc: OpenRpc,
         seconds: Callable[[float | None], float | None],
         error_of: Callable[[StatusCode, str], Error],
+        memory: SharedMemory | None,
         max_in_flight: int,
     ) -> None:
         self._max_in_flight = to_int(max_in_flight, "max_in_flight")
@@ -83,21 +109,22 @@ class Pipeline:
         self._open_rpc = open_rpc
         self._seconds = seconds
         self._error_of = error_of
+        self._memory = memory
         self._process = os.getpid()
+        self._ids = itertools.count(1)
 
         self._lock = threading.RLock()  # Guards all that follows.
         self._settled = threading.Condition(self._lock)  # Callers wait on this,
         self._sendable = threading.Condition(self._lock)  # gRPC's sending thread on this,
         self._due = threading.Condition(self._lock)  # and the timekeeper on this.
-        self._ids = itertools.count(1)
         self._unsent: OrderedDict[int, _Message] = OrderedDict()
         self._sent: dict[int, _Message] = {}
-        self._unsettled: dict[int, _Message] = {}  # Both of those, and any whose outcome is on its way to its future.
+        self._pausing: dict[int, _Message] = {}
+        self._unsettled: dict[int, _Message] = {}  # All of those, and any whose outcome is on its way to its future.
         self._legs: dict[_Leg, _Worker] = {}
         self._current: _Leg | None = None
         self._timekeeper: _Worker | None = None
         self._next_expiry = math.inf  # No deadline is earlier.
-        self._resume_at = 0.0
         self._accepting = True
         self._stopped = False
 
@@ -106,23 +133,25 @@ class Pipeline:
             raise Error(StatusCode.FAILED_PRECONDITION, "the stream belongs to another process; open one in each")
         seconds = self._seconds(call.timeout)
         deadline = math.inf if seconds is None else time.monotonic() + seconds
+        message_id = next(self._ids)
+        envelope = functools.partial(_envelope.header, message_id, seconds, call.rpc.stream_field)
+        message = _Message(message_id, call, call.encode(self._memory, seconds, envelope), seconds, deadline)
         with self._lock:
             if wait_for_room and not _on_worker():
                 # If the deadline passes first, the message goes in only to expire.
                 self._settled.wait_for(
-                    lambda: len(self._unsettled) < self._max_in_flight or not self._accepting, seconds
+                    lambda: len(self._unsettled) < self._max_in_flight or not self._accepting, message.seconds_left()
                 )
             if not self._accepting:
-                raise Error(StatusCode.FAILED_PRECONDITION, "the stream is closed")
+                raise call.failure(Error(StatusCode.FAILED_PRECONDITION, "the stream is closed"))
             if self._timekeeper is None:
                 self._timekeeper = _start(self._keep_time)
-            message = _Message(next(self._ids), call, deadline)
             message.future.add_done_callback(_forgetter(self, message.id))
             self._unsettled[message.id] = self._unsent[message.id] = message
-            if deadline < self._next_expiry or self._current is None:
-                self._next_expiry = min(self._next_expiry, deadline)
+            if deadline < self._next_expiry:
+                self._next_expiry = deadline
                 self._due.notify()
-            self._sendable.notify_all()
+            self._notify_of_unsent()
         return message.future
 
     def refuse_more(self) -> None:
@@ -145,11 +174,26 @@ class Pipeline:
     def forget(self, message_id: int) -> None:
         """Gives up the place of a message whose future is done. A late reply to it is ignored."""
         with self._lock:
-            for messages in self._unsent, self._sent, self._unsettled:
-                messages.pop(message_id, None)
+            message = self._unsettled.pop(message_id)
+            self._withdraw(message)
             self._settled.notify_all()
             if self._unsent:
-                self._sendable.notify_all()
+                self._notify_of_unsent()
+        message.call.abandon()
+
+    def _withdraw(self, message: _Message) -> None:
+        for messages in self._unsent, self._sent, self._pausing:
+            messages.pop(message.id, None)
+
+    def _may_send(self) -> bool:
+        return bool(self._unsent) and len(self._sent) + len(self._pausing) < self._max_in_flight
+
+    def _notify_of_unsent(self) -> None:
+        """Wakes the leg that takes new messages, or else the timekeeper, which opens one."""
+        if self._current is None:
+            self._due.notify()
+        else:
+            self._sendable.notify_all()
 
     def _stop(self) -> None:
         with self._lock:
@@ -165,7 +209,7 @@ class Pipeline:
             if thread is not None and not _on_worker():
                 thread.join()
 
-    # ---- The timekeeper: deadlines, and opening legs ----
+    # ---- The timekeeper: deadlines, pauses, and opening legs ----
 
     def _keep_time(self) -> None:
         while (expired := self._wait_for_expiry()) is not None:
@@ -179,17 +223,20 @@ class Pipeline:
                     messages = self._unsettled.values()
                     self._next_expiry = min((m.deadline for m in messages if m.deadline > now), default=math.inf)
                     return [message for message in messages if message.deadline <= now]
-                wake_at = min(self._next_expiry, self._tend_legs(now))
+                wake_at = min(self._next_expiry, self._end_pauses(now), self._tend_legs(now))
                 self._due.wait(None if wake_at == math.inf else wake_at - now)
             return None
+
+    def _end_pauses(self, now: float) -> float:
+        """Gives the time at which the next one ends."""
+        self._queue_again([message for message in self._pausing.values() if message.resume_at <= now])
+        return min((message.resume_at for message in self._pausing.values()), default=math.inf)
 
     def _tend_legs(self, now: float) -> float:
         """Gives the time at which to look again."""
         if self._current is not None and now >= self._current.retire_at:
             self._retire(self._current)
-        if self._current is None and self._unsent:
-            if now < self._resume_at:
-                return self._resume_at
+        if self._current is None and self._may_send():
             leg = self._current = _Leg(retire_at=now + _LEG_SECONDS)
             self._legs[leg] = _start(lambda: self._run(leg))
         return math.inf if self._current is None else self._current.retire_at
@@ -215,6 +262,7 @@ class Pipeline:
             ending = error
         except Exception as cause:  # No caller can catch it on this thread, and their futures would hang.
             ending = Error(StatusCode.INTERNAL, f"the stream failed: {cause!r}")
+        ending._is_answer = False  # Whoever ended the RPC, it says nothing of any one call.
         with self._lock:
             failed = self._end(leg, ending)
         _fail(failed, ending)
@@ -224,80 +272,78 @@ class Pipeline:
     def _requests(self, leg: _Leg) -> Iterator[bytes]:
         """gRPC pulls from this as fast as the server reads, so what expires while waiting is never sent."""
         while (message := self._take(leg)) is not None:
-            seconds = message.deadline - time.monotonic()
-            if seconds > 0:
-                yield _envelope.wrap(message.id, message.call, None if seconds == math.inf else seconds)
+            if (encoded := message.to_send()) is not None:
+                yield encoded
 
     def _take(self, leg: _Leg) -> _Message | None:
         with self._lock:
-            self._sendable.wait_for(
-                lambda: leg is not self._current or (self._unsent and len(self._sent) < self._max_in_flight)
-            )
+            self._sendable.wait_for(lambda: leg is not self._current or self._may_send())
             if leg is not self._current:
                 return None
             _, message = self._unsent.popitem(last=False)
             self._sent[message.id] = message
             message.leg = leg
-            leg.largest = max(leg.largest, (len(message.call.request), message.id))
             return message
 
     def _receive(self, leg: _Leg, reply: bytes) -> None:
         message_id, outcome = _envelope.unwrap(reply)
+        is_busy = isinstance(outcome, Error) and outcome.code == StatusCode.UNAVAILABLE
         with self._lock:
             leg.answered = True
-            message = self._sent.get(message_id)
-            if message is None:
-                return
-            if isinstance(outcome, Error) and outcome.code == StatusCode.UNAVAILABLE:
+            if is_busy:
                 self._retire(leg)
-                if not self._retry([message]):
+            message = self._sent.get(message_id)
+        if message is None or message.leg is not leg:
+            return
+        if isinstance(outcome, Error):
+            has_recovered = message.call.recover(outcome, message.seconds_left())
+            with self._lock:
+                if has_recovered:
+                    self._queue_again([message])
+                    return
+                if is_busy and not self._spend_attempt([message]):
                     return
         message.settle(outcome)
 
     def _end(self, leg: _Leg, ending: Error) -> list[_Message]:
         """Queues again what may yet succeed, and gives the rest."""
-        affected = [message for message in self._sent.values() if message.leg is leg]
-        oversized = self._sent.get(leg.largest[1]) if ending.code == StatusCode.RESOURCE_EXHAUSTED else None
+        sent = [message for message in self._sent.values() if message.leg is leg]
+        for message in sent:
+            message.call.lose_attempt()
         # A leg that never worked stands for all that waits, or else an absent server would be tried for ever.
         waiting = list(self._unsent.values()) if leg is self._current and not leg.answered else []
         self._retire(leg)
-        if was_dropped(ending) and affected:
-            # Only the largest messages spend an attempt, so that one which can never get in fails alone.
-            blamed_from = max(len(message.call.request) for message in affected) // 2
-            failed = self._retry([message for message in affected if len(message.call.request) >= blamed_from])
-            self._queue_again([message for message in affected if len(message.call.request) < blamed_from])
-            return failed
-        if oversized is not None and oversized.leg is leg:
-            # gRPC itself ends an RPC that carries a message far past the limit. The others are not to blame.
-            self._queue_again([message for message in affected if message is not oversized])
-            return [oversized]
-        if not self._stopped and (is_transient(ending) or ending.code == StatusCode.RESOURCE_EXHAUSTED):
-            return self._retry(affected + waiting)
-        return self._give_up(affected + waiting)
+        if ending.code == StatusCode.RESOURCE_EXHAUSTED and (suspects := sent or waiting):
+            # One message far past the server's limit ends its RPC every time. It must fail alone.
+            largest = max(suspects, key=lambda message: (message.call.size, -message.id))
+            self._queue_again([message for message in sent if message is not largest])
+            return self._spend_attempt([largest])
+        if ending.code in _TRANSIENT:
+            return self._spend_attempt(sent + waiting)
+        for message in sent + waiting:
+            self._withdraw(message)
+        return sent + waiting
 
-    def _retry(self, messages: list[_Message]) -> list[_Message]:
-        """Gives those that have had their last attempt."""
+    def _spend_attempt(self, messages: list[_Message]) -> list[_Message]:
+        """Makes them pause, and gives those that have had their last attempt."""
+        # Messages that fail together return together, and so stay in order.
+        resume_at = functools.cache(lambda failures: time.monotonic() + backoff_seconds(failures))
         for message in messages:
+            self._withdraw(message)
             message.failures += 1
-        again = [message for message in messages if message.failures < _MAX_ATTEMPTS]
-        if again:
-            self._resume_at = time.monotonic() + backoff_seconds(max(message.failures for message in again))
-            self._queue_again(again)
-        return self._give_up([message for message in messages if message.failures >= _MAX_ATTEMPTS])
+            if message.failures < MAX_ATTEMPTS and message.id in self._unsettled:
+                message.resume_at = resume_at(message.failures)
+                self._pausing[message.id] = message
+        self._due.notify()
+        return [message for message in messages if message.failures >= MAX_ATTEMPTS]
 
     def _queue_again(self, messages: list[_Message]) -> None:
         for message in reversed(messages):
-            self._sent.pop(message.id, None)
-            self._unsent[message.id] = message
-            self._unsent.move_to_end(message.id, last=False)
-        self._sendable.notify_all()
-        self._due.notify()
-
-    def _give_up(self, messages: list[_Message]) -> list[_Message]:
-        """Keeps the next leg from sending messages that are about to be failed."""
-        for message in messages:
-            self._unsent.pop(message.id, None)
-        return messages
+            if message.id in self._unsettled:
+                self._withdraw(message)
+                self._unsent[message.id] = message
+                self._unsent.move_to_end(message.id, last=False)
+                self._notify_of_unsent()
 
 
 def _forgetter(pipeline: Pipeline, message_id: int) -> Callable[[Future[Any]], None]:

@@ -4,48 +4,42 @@ from __future__ import annotations
 
 from typing import Any
 
-from numpy.typing import ArrayLike
-
-from . import _tensors, _wire
+from . import _options
 from ._arrays import to_array
 from ._call import Call
-from ._scalars import to_int
+from ._reply import Reply
+from ._rpc import rpc_named
 
 
-def reduce(
-    x: ArrayLike, op: str, axis: int | None = None, *, k: int | None = None, timeout: float | None = None
-) -> Call[Any]:
-    """Reduces an array, whole or along one axis, by NumPy's rules.
+class ReduceCall(Call[Any]):
+    rpc = rpc_named("Reduce")
 
-    Args:
-        x: A list, NumPy array or torch tensor. Types that the server lacks are widened: bool to uint8; int8, int16 and
-            uint16 to int32; uint32 and uint64 to int64.
-        op: "sum", "mean", "min", "max", "argmin", "argmax", "topk", "softmax" or "logsumexp".
-        axis: Negative counts from the end. With None the whole array is one row.
-        k: For "topk" alone, which needs it.
-        timeout: Seconds, in place of the client's.
+    def __init__(self, x: object, timeout: float | None, **options: Any) -> None:
+        self.options = _options.encode(self.rpc.request, options)
+        self.timeout = timeout
+        array = to_array(x, "x")
+        self.tensors = {"input": array}
+        self._keywords = options
+        self._shape = array.shape
 
-    Returns:
-        An array, or a NumPy scalar where no axis is left; for "topk", (values, indices). bfloat16 comes back as
-        float32.
-    """
-    request = _wire.ReduceRequest(op=_wire.REDUCE_OP.number(op, "op"))
-    if axis is not None:
-        request.axis = to_int(axis, "axis")
-    if k is not None:
-        request.k = to_int(k, "k")
-    array = to_array(x, "x")
-    _tensors.check_total_size([array])
-    _tensors.write(request.input, array)
-    shape = array.shape
-
-    def decode(reply: bytes) -> Any:
-        response = _wire.ReduceResponse.FromString(reply)
-        if op == "topk":
-            return _tensors.read(response.values), _tensors.read(response.indices)
-        result = _tensors.read(response.indices if op in ("argmin", "argmax") else response.values)
+    def _result_sizes(self, tensors: Any) -> tuple[int, ...]:
+        array, op, axis = tensors["input"], self._keywords["op"], self._keywords["axis"]
         if op == "softmax":
-            result = result.reshape(shape)  # The wire takes a scalar for a list of one.
-        return result[()] if result.ndim == 0 else result
+            return (array.size * (8 if array.dtype.kind in "iu" else max(array.itemsize, 4)),)
+        if array.size == 0 or (axis is not None and not -array.ndim <= axis < array.ndim):
+            return ()
+        length = array.size if axis is None else array.shape[axis]
+        rows = array.size // length
+        if op != "topk":
+            return (8 * rows,)
+        kept = rows * min(int(self._keywords["k"] or 0), length)
+        return kept * array.itemsize, 8 * kept
 
-    return Call(f"/{_wire.SERVICE}/Reduce", request.SerializeToString(), decode, timeout)
+    def _decode(self, reply: Reply) -> Any:
+        response, op = reply.message, self._keywords["op"]
+        if op == "topk":
+            return reply.array(response.values), reply.array(response.indices)
+        result = reply.array(response.indices if op in ("argmin", "argmax") else response.values)
+        if op == "softmax":
+            result = result.reshape(self._shape)  # The wire takes a scalar for a list of one.
+        return result[()] if result.ndim == 0 else result

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from . import _wire
 
 
 @dataclass(frozen=True)
@@ -19,11 +16,6 @@ class Execution:
     batch_size: int  # How many calls ran together, this one included.
     queue_seconds: float
     compute_seconds: float
-
-
-def read_execution(message: Any) -> Execution:
-    backend = _wire.BACKEND.name(message.backend)
-    return Execution(backend, message.batch_size, message.queue_seconds, message.compute_seconds)
 
 
 @dataclass(frozen=True, eq=False)  # Arrays have no single answer to ==.
@@ -67,6 +59,7 @@ class Limits:
     max_work_seconds: float
     max_stream_in_flight: int
     max_soft_boxes_per_frame: int
+    max_shared_bytes: int = 0  # 0 if the server takes no shared memory.
 
 
 @dataclass(frozen=True)

@@ -1,46 +1,65 @@
-"""The calls that ask about the server itself."""
+"""From the status with which a call ended to an Error."""
 
 from __future__ import annotations
 
-import dataclasses
-from typing import Any
+import contextlib
+import re
+from collections.abc import Iterable
+from typing import Any, Optional
 
-from google.protobuf.wrappers_pb2 import Int32Value
+from google.protobuf.message import DecodeError
+from grpc import StatusCode
 
 from . import _wire
-from ._call import Call
-from ._results import Device, Limits, ServerInfo
+from ._error import Error
 
-_SERVING = 1
+Trailers = Optional[Iterable[tuple[str, Any]]]
 
+_CODES = {code.value[0]: code for code in StatusCode}
+_DETAILS_TYPE = f"type.googleapis.com/{_wire.ErrorDetails.DESCRIPTOR.full_name}"
 
-def info(*, timeout: float | None = None) -> Call[ServerInfo]:
-    """The server's version, backend, device and limits."""
-    return Call(f"/{_wire.SERVICE}/GetServerInfo", b"", _server_info, timeout)
-
-
-def health(*, timeout: float | None = None) -> Call[bool]:
-    """True if the server takes work, False if it says that it does not. Raises Error if none answers."""
-    # A HealthCheckResponse is one number in field 1, as is an Int32Value. That spares a dependency.
-    return Call(
-        "/grpc.health.v1.Health/Check", b"", lambda reply: Int32Value.FromString(reply).value == _SERVING, timeout
-    )
+# gRPC gives an absent server the same code as a busy one, so only its wording tells them apart.
+_UNREACHABLE = re.compile(r"failed to connect|all backends failing|resolution failed|errors resolving", re.IGNORECASE)
+_DROPPED = (
+    "the server dropped the call while too many bytes were on their way in: the request is past --max-message-bytes, "
+    "or callers together are past --max-incoming-bytes"
+)
 
 
-def _server_info(reply: bytes) -> ServerInfo:
-    response = _wire.GetServerInfoResponse.FromString(reply)
-    return ServerInfo(
-        version=response.version,
-        backend=_wire.BACKEND.name(response.backend),
-        backend_note=response.backend_note,
-        cpu_target=response.cpu_target,
-        device=Device(**_fields(response.device, Device)) if response.HasField("device") else None,
-        limits=Limits(**_fields(response.limits, Limits)),
-    )
+def from_status(status: Any) -> Error:
+    """From a Status message."""
+    error = Error(_CODES.get(status.code, StatusCode.UNKNOWN), status.message)
+    for detail in status.details:
+        if detail.type_url == _DETAILS_TYPE:
+            details = detail.value
+            error.frame = details.frame if details.HasField("frame") else None
+            error.row = details.row if details.HasField("row") else None
+            error.option, error.cause = details.option, details.cause
+            error._is_answer = True
+    return error
 
 
-def _fields(message: Any, record: type[Any]) -> dict[str, Any]:
-    def plain(value: Any) -> Any:
-        return value if isinstance(value, (str, int, float)) else tuple(value)
+def from_rpc(code: StatusCode, text: str | None, trailers: Trailers, target: str, proxy: str | None) -> Error:
+    """From the end of an RPC: the server's words as they are. Where gRPC speaks instead, adds what to do."""
+    for key, value in trailers or ():
+        if key == "grpc-status-details-bin":
+            with contextlib.suppress(DecodeError):  # A proxy may send details of its own.
+                answer = from_status(_wire.Status.FromString(value))
+                if answer._is_answer and answer.code == code:
+                    return answer
+    message = text or code.name
+    if code == StatusCode.UNAVAILABLE and _UNREACHABLE.search(message):
+        advice = "check the address and the TLS settings, or start one with `winnow-server`"
+        message = f"no server answers at {target}; {advice} ({message})"
+    elif code == StatusCode.RESOURCE_EXHAUSTED and "larger than max" in message:
+        message += "; send less in one call, or raise the server's --max-message-bytes"
+    elif code == StatusCode.RESOURCE_EXHAUSTED and tells_of_reset(message):
+        message = f"{_DROPPED} ({message})"
+    if proxy is not None and code in (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED):
+        message += f"; calls go through {proxy}, unless no_proxy lists the server"
+    return Error(code, message)
 
-    return {field.name: plain(getattr(message, field.name)) for field in dataclasses.fields(record)}
+
+def tells_of_reset(message: str) -> bool:
+    """Only gRPC's wording tells a unary call whose HTTP/2 stream was reset from one that gRPC or a server refused."""
+    return "RST_STREAM" in message

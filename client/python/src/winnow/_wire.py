@@ -6,6 +6,7 @@ process shares. A private pool has neither problem.
 
 from __future__ import annotations
 
+import re
 from importlib import resources
 from typing import Any
 
@@ -13,8 +14,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from ._error import invalid_argument
 
-_PACKAGE = "winnow.v1"
-SERVICE = f"{_PACKAGE}.Winnow"
+SERVICE = "winnow.v1.Winnow"
 
 
 def _make_envelopes_opaque(file: descriptor_pb2.FileDescriptorProto) -> None:
@@ -34,48 +34,34 @@ for _file in _descriptors.file:
     _pool.AddSerializedFile(_file.SerializeToString())
 
 
-def _message_class(name: str) -> Any:
-    descriptor = _pool.FindMessageTypeByName(f"{_PACKAGE}.{name}")
-    factories: Any = message_factory
-    if hasattr(factories, "GetMessageClass"):
-        return factories.GetMessageClass(descriptor)
-    return factories.MessageFactory(_pool).GetPrototype(descriptor)  # Before protobuf 4.22.
+service = _pool.FindServiceByName(SERVICE)
+
+
+# Before protobuf 4.22 only a factory makes classes.
+_factories: Any = message_factory
+message_class: Any = getattr(_factories, "GetMessageClass", None) or _factories.MessageFactory(_pool).GetPrototype
+
+
+def __getattr__(name: str) -> Any:
+    """Makes each message's class an attribute of this module."""
+    if name not in service.file.message_types_by_name:
+        raise AttributeError(f"winnow.proto has no message {name}")
+    return globals().setdefault(name, message_class(service.file.message_types_by_name[name]))
 
 
 class Enum:
     """An enum of the contract, by lower-case name: BOX_FORMAT_XYXY is "xyxy"."""
 
-    def __init__(self, name: str, prefix: str) -> None:
-        values = _pool.FindEnumTypeByName(f"{_PACKAGE}.{name}").values
-        self._names: dict[int, str] = {value.number: value.name.removeprefix(prefix).lower() for value in values}
-        self._numbers = {name: number for number, name in self._names.items() if name != "unspecified"}
+    def __init__(self, name: str) -> None:
+        values = service.file.enum_types_by_name[name].values
+        prefix = re.compile("_?".join(name.upper()) + "_")
+        self._names: dict[int, str] = {value.number: prefix.sub("", value.name, 1).lower() for value in values}
+        self.numbers = {name: number for number, name in self._names.items() if name != "unspecified"}
 
-    def number(self, name: str, what: str) -> int:
-        if not isinstance(name, str) or name not in self._numbers:
-            raise invalid_argument(f"unknown {what} {name!r}; choose from {', '.join(self._numbers)}")
-        return self._numbers[name]
+    def number(self, name: object, what: str) -> int:
+        if not isinstance(name, str) or name not in self.numbers:
+            raise invalid_argument(f"unknown {what} {name!r}; choose from {', '.join(self.numbers)}")
+        return self.numbers[name]
 
     def name(self, number: int) -> str:
         return self._names.get(number, "unknown")  # A newer server may know more.
-
-
-NmsRequest = _message_class("NmsRequest")
-NmsResponse = _message_class("NmsResponse")
-ReduceRequest = _message_class("ReduceRequest")
-ReduceResponse = _message_class("ReduceResponse")
-DetectRequest = _message_class("DetectRequest")
-DetectResponse = _message_class("DetectResponse")
-StreamRequest = _message_class("StreamRequest")
-StreamResponse = _message_class("StreamResponse")
-GetServerInfoResponse = _message_class("GetServerInfoResponse")
-
-ACTIVATION = Enum("Activation", "ACTIVATION_")
-BACKEND = Enum("Backend", "BACKEND_")
-BOX_FORMAT = Enum("BoxFormat", "BOX_FORMAT_")
-DTYPE = Enum("DType", "DTYPE_")
-INVALID_ROWS = Enum("InvalidRows", "INVALID_ROWS_")
-LAYOUT = Enum("Layout", "LAYOUT_")
-METHOD = Enum("Method", "METHOD_")
-METRIC = Enum("Metric", "METRIC_")
-REDUCE_OP = Enum("ReduceOp", "REDUCE_OP_")
-RESIZE = Enum("Resize", "RESIZE_")

@@ -1,0 +1,144 @@
+"""From a call's keywords to the bytes of all of its request but the tensors.
+
+A keyword sets the field of its name, in the request or in the options within it, as that field's type demands. None
+leaves a field unset. Ranges are the server's to check.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from google.protobuf.descriptor import FieldDescriptor
+
+from . import _wire
+from ._arrays import to_array, widen_bfloat16
+from ._error import Error, invalid_argument
+from ._scalars import to_float, to_int
+
+# The keywords that are not named after their fields.
+_FIELDS = {
+    "network_wh": "network_size",
+    "image_wh": "image_sizes",
+    "class_iou_thresholds": "per_class",
+    "class_score_thresholds": "per_class",
+}
+# A server that predates a field would refuse every call that sends the field's default.
+_UNSENT_DEFAULTS = {"sigma": 0.5}
+
+
+def encode(request_class: Any, keywords: dict[str, Any]) -> bytes:
+    try:
+        return _encode_constants(request_class, tuple(keywords), *keywords.values())
+    except TypeError:  # A value has no hash, or is not constant.
+        pass
+    return _encode(request_class, keywords.items())
+
+
+@functools.lru_cache(256, typed=True)
+def _encode_constants(request_class: Any, names: tuple[str, ...], *values: object) -> bytes:
+    if not all(map(_is_constant, values)):
+        raise TypeError("a value may change, as a tensor does under the same hash")
+    return _encode(request_class, zip(names, values))
+
+
+def _is_constant(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_constant, value))
+    return value is None or isinstance(value, (int, float, str, np.generic))
+
+
+def _encode(request_class: Any, keywords: Iterable[tuple[str, object]]) -> bytes:
+    request = request_class()
+    for keyword, value in keywords:
+        path, field = _find_field(request_class, keyword)
+        if value is not None or field.enum_type is not None:
+            try:
+                _set(functools.reduce(getattr, path, request), field, keyword, value)
+            except Error as error:
+                error.option = field.name
+                raise
+    encoded: bytes = request.SerializeToString()
+    return encoded
+
+
+@functools.cache
+def _find_field(request_class: Any, keyword: str) -> tuple[tuple[str, ...], Any]:
+    """The names of the messages that lead to a keyword's field, and the field. The outermost of that name wins."""
+    name = _FIELDS.get(keyword, keyword)
+    messages: list[tuple[tuple[str, ...], Any]] = [((), request_class.DESCRIPTOR)]
+    for path, message in messages:
+        if name in message.fields_by_name:
+            return path, message.fields_by_name[name]
+        inner = (field for field in message.fields if field.message_type is not None)
+        messages += [((*path, each.name), each.message_type) for each in inner if _holds_options(each)]
+    raise LookupError(f"{request_class.__name__} has no field for the keyword {keyword}")
+
+
+def _holds_options(field: Any) -> bool:
+    return bool(field.message_type.name.endswith("Options"))
+
+
+def _set(message: Any, field: Any, keyword: str, value: object) -> None:
+    if field.message_type is not None:
+        _MESSAGE_WRITERS[field.message_type.name](getattr(message, field.name), keyword, value)
+        return
+    convert = _enum(field.enum_type.name).number if field.enum_type is not None else _SCALARS[field.type]
+    target = getattr(message, field.name)
+    if not isinstance(target, (int, float)):  # The field is repeated.
+        items = widen_bfloat16(to_array(value, keyword)).ravel().tolist()
+        target.extend(convert(item, f"each number of {keyword}") for item in items)
+        return
+    # "unknown invalid" would read oddly.
+    number = convert(value, "setting of invalid" if keyword == "invalid" else keyword)
+    if number != _UNSENT_DEFAULTS.get(keyword):
+        setattr(message, field.name, number)
+
+
+def _write_sizes(target: Any, keyword: str, value: object) -> None:
+    """To one ImageSize or a list of them. Whole floats pass too, since a size often comes out of a float tensor."""
+    many = hasattr(target, "add")
+    sizes = widen_bfloat16(to_array(value, keyword))
+    is_list = sizes.shape[1:] == (2,) or sizes.shape == (0,)
+    if sizes.shape != (2,) and not (many and is_list):
+        expected = "(width, height), or one such pair for each image" if many else "(width, height)"
+        raise invalid_argument(f"{keyword} has shape {list(sizes.shape)}, but must be {expected}")
+    for pair in sizes.reshape(-1, 2).tolist():
+        if not all(1 <= side < 2**31 and side == int(side) for side in pair):
+            raise invalid_argument(f"{keyword} holds {pair}, but sizes must be positive whole numbers below 2^31")
+        size = target.add() if many else target
+        size.width, size.height = map(int, pair)
+
+
+def _write_class_thresholds(per_class: Any, keyword: str, table: object) -> None:
+    """The keyword class_Xs sets the field X. The wire takes one entry a class, which the keywords share."""
+    if not isinstance(table, Mapping):
+        raise invalid_argument(f"{keyword} must map classes to thresholds, but is a {type(table).__name__}")
+    field = keyword.removeprefix("class_").removesuffix("s")
+    entries = {entry.class_id: entry for entry in per_class}
+    for key, threshold in table.items():
+        # Detectors often give classes as floats, and so do the keys taken from them.
+        whole = int(key) if isinstance(key, (float, np.floating)) and float(key).is_integer() else key
+        class_id = to_int(whole, f"a class in {keyword}")
+        if class_id not in entries:
+            entries[class_id] = per_class.add(class_id=class_id)
+        setattr(entries[class_id], field, to_float(threshold, f"{keyword}[{key}]"))
+
+
+def _to_bool(value: object, keyword: str) -> bool:
+    with contextlib.suppress(ValueError, RuntimeError):  # An array of several numbers has no truth.
+        return bool(value)
+    raise invalid_argument(f"{keyword} must be True or False, but is {value!r}")
+
+
+_enum = functools.cache(_wire.Enum)
+_SCALARS: dict[int, Callable[[object, str], float]] = {
+    FieldDescriptor.TYPE_BOOL: _to_bool,
+    FieldDescriptor.TYPE_FLOAT: to_float,
+    FieldDescriptor.TYPE_DOUBLE: to_float,
+    FieldDescriptor.TYPE_INT64: to_int,
+}
+_MESSAGE_WRITERS = {"ImageSize": _write_sizes, "ClassThresholds": _write_class_thresholds}
