@@ -3,13 +3,17 @@ from __future__ import annotations
 import contextlib
 import functools
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 import pytest
 
 from winnow import _retries
+
+sys.path.append(str(Path(__file__).parent))  # For random_calls.py.
 
 
 @pytest.fixture

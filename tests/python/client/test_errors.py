@@ -1,5 +1,7 @@
 """Every failure is a winnow.Error with a code and a cause."""
 
+import asyncio
+import dataclasses
 import pickle
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from grpc import StatusCode
 
 import winnow
+from winnow import _wire
 
 
 def failure(call, *arguments, **options):
@@ -148,7 +151,71 @@ def test_a_malformed_reply(fake_server, pair, reply):
         assert failure(client.reduce, [1], "sum").code == StatusCode.INTERNAL
 
 
-def test_errors_pickle(client):
-    error = failure(client.reduce, [], "max")
+def fields(error):
+    return error.frame, error.row, error.option, error.cause
+
+
+def test_every_way_of_calling_gives_the_fields_of_an_error(server, client, pair):
+    frames = [pair[0]] * 2, [pair[1], [1, 2, np.nan]]
+
+    async def awaited():
+        async with winnow.AsyncClient(server.target) as other:
+            return await other.nms_frames(*frames)
+
+    with client.stream() as stream:
+        streamed = stream.nms_frames(*frames)
+    for error in failure(client.nms_frames, *frames), streamed.exception(), failure(asyncio.run, awaited()):
+        assert (error.frame, error.row, error.option) == (1, 2, "invalid")
+        assert str(error) == f"frame 1: row 2: {error.cause}"
+        assert error.cause.startswith("the score is NaN")
+
+
+@pytest.mark.parametrize("options", [{"iou_threshold": 50}, {"iou_threshold": "0.5"}], ids=["server", "client"])
+def test_a_bad_option_is_named(client, pair, options):
+    error = failure(client.nms, *pair, **options)
+    assert fields(error) == (None, None, "iou_threshold", str(error))
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("frame 3: row 0: bad: very", (3, 0, "", "bad: very")),
+        ("image 0: anchor 8399: bad", (0, 8399, "", "bad")),
+        ("image 2: too many", (2, None, "", "too many")),
+        ("there is no frame 1: none", (None, None, "", "there is no frame 1: none")),
+    ],
+)
+@pytest.mark.parametrize("trailer", [None, b"\xff", b"\x08\x03"], ids=["none", "garbled", "a proxy's"])
+def test_a_server_without_details_gives_frame_and_row_by_its_message(fake_server, message, expected, trailer):
+    def refuse(request, context):
+        context.set_trailing_metadata([("grpc-status-details-bin", trailer)] if trailer else [])
+        context.abort(StatusCode.INVALID_ARGUMENT, message)
+
+    with winnow.Client(fake_server(refuse)) as client:
+        error = failure(client.reduce, [1], "sum")
+    assert (str(error), fields(error)) == (message, expected)
+
+
+def test_details_count_for_more_than_the_message(fake_server):
+    details = {"row": 0, "option": "k", "cause": "why"}
+    detail = {"type_url": "type.googleapis.com/winnow.v1.ErrorDetails", "value": details}
+    status = _wire.Status(code=13, message="frame 5: RST_STREAM", details=[detail])
+    attempts = []
+
+    def refuse(request, context):
+        attempts.append(request)
+        context.set_trailing_metadata([("grpc-status-details-bin", status.SerializeToString())])
+        context.abort(StatusCode.INTERNAL, status.message)
+
+    with winnow.Client(fake_server(refuse)) as client:
+        error = failure(client.reduce, [1], "sum")
+    assert (fields(error), len(attempts)) == ((None, 0, "k", "why"), 1)
+
+
+def test_errors_and_results_pickle(client, pair):
+    error = failure(client.nms, pair[0], [1, np.nan, 2])
     copy = pickle.loads(pickle.dumps(error))
     assert (type(copy), copy.code, copy.message, str(copy)) == (winnow.Error, error.code, str(error), str(error))
+    assert fields(copy) == fields(error)
+    result = client.nms(*pair)
+    assert repr(pickle.loads(pickle.dumps(result))) == repr(dataclasses.replace(result))

@@ -3,17 +3,20 @@
 import inspect
 import queue
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from grpc import StatusCode
 
 import winnow
+from winnow import _pipeline, _wire
 
 
 @pytest.mark.parametrize("kind", [winnow.Stream, winnow.AsyncStream])
-@pytest.mark.parametrize("name", ["nms", "nms_frames", "reduce"])
+@pytest.mark.parametrize("name", ["nms", "nms_frames", "detect", "reduce"])
 def test_takes_the_arguments_of_client(kind, name):
     assert (
         inspect.signature(getattr(kind, name)).parameters == inspect.signature(getattr(winnow.Client, name)).parameters
@@ -134,3 +137,17 @@ def test_an_absent_server_fails_every_message(dead_target, short_backoff):
     for future in futures:
         assert future.exception().code == StatusCode.UNAVAILABLE
         assert dead_target in str(future.exception())
+
+
+def test_a_message_that_waited_long_is_sent_with_the_time_that_it_has_left(fake_server, monkeypatch):
+    told = []
+
+    def busy_until_time_has_passed(requests, context):
+        for request in map(_wire.StreamRequest.FromString, requests):
+            told.append(request.timeout_seconds)
+            monkeypatch.setattr(_pipeline, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 600))
+            yield _wire.StreamResponse(id=request.id, error={"code": 14 if len(told) == 1 else 3}).SerializeToString()
+
+    with winnow.Client(fake_server(busy_until_time_has_passed, streaming=True)) as client, client.stream() as stream:
+        assert stream.reduce([1], "sum", timeout=1000).exception().code == StatusCode.INVALID_ARGUMENT
+    assert told[0] > 800 > 400 >= told[1]

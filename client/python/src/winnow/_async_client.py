@@ -73,16 +73,15 @@ class AsyncClient(Connection[grpc.aio.Channel], Operations, Queries):
         return method
 
     async def _send(self, call: Call[Any]) -> bytes:
-        attempts = self._attempts(call)
-        request = call.encode(self._memory, attempts.seconds_left())
+        request = call.encode(self._memory, self._timeout)
         while True:
             try:
-                reply = await self._attempt(call.rpc.path, request, attempts.seconds_left())
+                reply = await self._attempt(call.rpc.path, request, call.seconds_left())
             except Error as error:
-                await asyncio.sleep(attempts.pause_after(error))
-                self._check_before_retry(attempts)
+                await asyncio.sleep(self._pause_after(error, call))
+                self._check_before_retry(call)
             else:
-                attempts.succeeded()
+                self._retry_budget.add_success()
                 return reply
 
     async def _attempt(self, path: str, request: bytes, timeout: float | None) -> bytes:

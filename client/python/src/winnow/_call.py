@@ -2,58 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar, Generic, TypeVar
 
 import grpc
 from google.protobuf.message import DecodeError
 
-from . import _protobuf, _request
+from . import _options, _protobuf, _request
 from ._error import Error
 from ._loan import Loan
 from ._reply import Reply
 from ._rpc import Rpc
+from ._scalars import to_seconds
 from ._shared_memory import SharedMemory
 
 Result = TypeVar("Result")
 
+_NOTHING: Mapping[Any, Any] = MappingProxyType({})
+
 
 class Call(Generic[Result]):
-    """An operation is a subclass that sets `rpc`, `options`, `tensors` and `timeout`, and defines `_decode`.
+    """An operation is a subclass that sets `rpc` and `tensors`, and defines `_decode`.
 
     Its sender calls `encode` once, `recover` or `lose_attempt` after each attempt that fails, and at last `result`,
     `failure` or `abandon`.
     """
 
     rpc: ClassVar[Rpc]
-    options: bytes = b""  # All of the request but its tensors.
-    tensors: _request.Tensors = MappingProxyType({})
-    timeout: float | None = None
-    size = 0  # Of the request, once it is encoded.
+    tensors: _request.Tensors = _NOTHING
+    failures = 0  # Attempts that it has spent.
+    # These are set by `encode`.
+    size = 0  # Of the request.
+    deadline: float | None = None  # By time.monotonic.
     _loan: Loan | None = None
 
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        """Takes the caller's arguments by name, once the subclass has removed those that are not options."""
+        self._timeout = arguments.pop("timeout")
+        self.options = _options.encode(self.rpc.request, arguments)  # All of the request but its tensors.
+        self._keywords = arguments
+
     def encode(
-        self, memory: SharedMemory | None, seconds: float | None, envelope: Callable[[int], bytes] | None = None
+        self, memory: SharedMemory | None, default_timeout: float | None, envelope: Callable[[int], bytes] | None = None
     ) -> bytes:
-        """The request, after what `envelope` gives for its length. The call then lets go of the caller's arrays."""
+        """The request, after what `envelope` gives for its length.
+
+        The timeout runs from here, and the call lets go of the caller's arrays.
+        """
+        seconds = default_timeout if self._timeout is None else to_seconds(self._timeout)
+        if seconds is not None:
+            self.deadline = time.monotonic() + seconds
         self._prepare(memory)
-        tensors, self.tensors = self.tensors, {}
-        options, places = self.options, {}
+        tensors, self.tensors = self.tensors, _NOTHING
+        options, places = self.options, _NOTHING
         if memory is not None:
             loan = self._loan = Loan(memory, _request.arrays_in(tensors), self._result_sizes(tensors), seconds)
             places = loan.places
             if loan.result_room is not None:
                 options += _request.result_room(self.rpc.request, loan.result_room)
         pieces = [options]
-        self.size = _request.append(pieces, len(options), self.rpc.request.DESCRIPTOR, tensors, places)
+        self.size = _request.append(pieces, len(options), self.rpc.request_fields, tensors, places)
         return b"".join(pieces if envelope is None else [envelope(self.size), *pieces])
 
-    def recover(self, error: Error, seconds: float | None) -> bool:
+    def seconds_left(self) -> float | None:
+        return None if self.deadline is None else max(self.deadline - time.monotonic(), 0.0)
+
+    def recover(self, error: Error) -> bool:
         """Gives whether it has mended the cause of a failed attempt, so that the request should go again at once."""
         if not error._is_answer:
             self.lose_attempt()
-        return self._loan is not None and self._loan.recover(error, seconds)
+        return self._loan is not None and self._loan.recover(error, self.seconds_left())
 
     def lose_attempt(self) -> None:
         """Notes that an attempt ended without an answer, so that the server may still be running it."""

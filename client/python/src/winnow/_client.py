@@ -59,16 +59,15 @@ class Client(Connection[grpc.Channel], Operations, Queries):
         return method
 
     def _send(self, call: Call[Any]) -> bytes:
-        attempts = self._attempts(call)
-        request = call.encode(self._memory, attempts.seconds_left())
+        request = call.encode(self._memory, self._timeout)
         while True:
             try:
-                reply = self._attempt(call.rpc.path, request, attempts.seconds_left())
+                reply = self._attempt(call.rpc.path, request, call.seconds_left())
             except Error as error:
-                time.sleep(attempts.pause_after(error))
-                self._check_before_retry(attempts)
+                time.sleep(self._pause_after(error, call))
+                self._check_before_retry(call)
             else:
-                attempts.succeeded()
+                self._retry_budget.add_success()
                 return reply
 
     def _attempt(self, path: str, request: bytes, timeout: float | None) -> bytes:
@@ -85,7 +84,7 @@ class Client(Connection[grpc.Channel], Operations, Queries):
     def _pipeline(self, max_in_flight: int) -> Pipeline:
         if self._closed:
             raise closed_error()
-        return Pipeline(self._open_stream_rpc, self._seconds, self._error, self._memory, max_in_flight)
+        return Pipeline(self._open_stream_rpc, self._error, self._timeout, self._memory, max_in_flight)
 
     @contextlib.contextmanager
     def _open_stream_rpc(self, requests: Iterator[bytes]) -> Iterator[Any]:

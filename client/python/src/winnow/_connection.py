@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
@@ -18,16 +17,13 @@ from ._call import Call
 from ._channel_options import channel_arguments, sets_own_retries
 from ._error import Error, closed_error, invalid_argument
 from ._proxy import describe_proxy
-from ._retries import MAX_ATTEMPTS, Attempts, RetryBudget
-from ._scalars import to_float
+from ._retries import MAX_ATTEMPTS, RetryBudget, pause_after
+from ._scalars import to_seconds
 from ._shared_memory import SharedMemory
 from ._status import Trailers, from_rpc
 from ._target import Target
 
 Channel = TypeVar("Channel", grpc.Channel, grpc.aio.Channel)
-
-# gRPC overflows on a far deadline and fails the call at once.
-_FOREVER_SECONDS = 1e8
 
 
 class Link(Generic[Channel]):
@@ -86,7 +82,7 @@ class Connection(Generic[Channel]):
         if tls and credentials is not None:
             raise invalid_argument("credentials cannot be given together with the tls arguments")
         self.target = self._target.text
-        self._timeout = _to_seconds(timeout)
+        self._timeout = None if timeout is None else to_seconds(timeout)
         token = to_token(token)
         self._metadata = token_metadata(token)
         self._memory = None if shared_memory is None else SharedMemory(shared_memory, token)
@@ -119,26 +115,22 @@ class Connection(Generic[Channel]):
             raise Error(grpc.StatusCode.FAILED_PRECONDITION, f"shared_array needs shared memory; {advice}")
         return self._memory.new_array(shape, dtype, self._timeout)
 
-    def _seconds(self, timeout: float | None) -> float | None:
-        return self._timeout if timeout is None else _to_seconds(timeout)
-
-    def _attempts(self, call: Call[Any]) -> Attempts:
-        most = self._max_attempts if call.rpc.is_retried else 1
-        return Attempts(call, most, self._seconds(call.timeout), self._retry_budget)
+    def _pause_after(self, error: Error, call: Call[Any]) -> float:
+        return pause_after(error, call, self._max_attempts, self._retry_budget)
 
     def _error(self, code: grpc.StatusCode, text: str | None, trailers: Trailers = None) -> Error:
         return from_rpc(code, text, trailers, self.target, self._proxy)
 
-    def _check_before_retry(self, attempts: Attempts) -> None:
+    def _check_before_retry(self, call: Call[Any]) -> None:
         if self._closed:
             raise Error(grpc.StatusCode.CANCELLED, "the client was closed before the answer came")
-        if attempts.seconds_left() == 0:
+        if call.seconds_left() == 0:
             raise self._error(grpc.StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the answer came")
 
     def _link(self, insecure: Callable[..., Channel], secure: Callable[..., Channel]) -> Link[Channel]:
         if self._closed:
             raise closed_error()
-        link = self._links.get(os.getpid())
+        link = self._links.get(_fork.process)
         if link is not None:
             return link
         self._abandon_inherited_channels()
@@ -148,7 +140,7 @@ class Connection(Generic[Channel]):
         options = list({**self._options, "grpc.enable_http_proxy": int(self._proxy is not None)}.items())
         channel = insecure(target, options) if credentials is None else secure(target, credentials, options)
         # Racing threads all get the first one in. A lock could be held at a fork, and then never be released.
-        return self._links.setdefault(os.getpid(), Link(channel))
+        return self._links.setdefault(_fork.process, Link(channel))
 
     def _refuse_more(self) -> None:
         self._closed = True
@@ -158,18 +150,9 @@ class Connection(Generic[Channel]):
     def _release_channel(self) -> Channel | None:
         """Hands this process's channel, if any, to the caller to close."""
         self._abandon_inherited_channels()
-        link = self._links.pop(os.getpid(), None)
+        link = self._links.pop(_fork.process, None)
         return None if link is None else link.channel
 
     def _abandon_inherited_channels(self) -> None:
-        for process in set(self._links) - {os.getpid()}:
+        for process in set(self._links) - {_fork.process}:
             _fork.abandon(self._links.pop(process, None))
-
-
-def _to_seconds(timeout: float | None) -> float | None:
-    if timeout is None:
-        return None
-    seconds = to_float(timeout, "timeout")
-    if math.isnan(seconds):
-        raise invalid_argument("timeout is NaN")
-    return None if seconds > _FOREVER_SECONDS else max(seconds, 0.0)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _options, _sift
+from . import _sift
 from ._arrays import to_array
 from ._call import Call
 from ._error import Error, invalid_argument, with_row
 from ._reply import Reply
-from ._results import Detections
+from ._results import Detections, Execution, make_record
 from ._rpc import rpc_named
 from ._shared_memory import SharedMemory
 
@@ -25,17 +25,16 @@ class DetectCall(Call[list[Detections]]):
     rpc = rpc_named("Detect")
     _anchors: NDArray[np.int64] | None = None  # For a sifted head, the number in the whole head of each anchor sent.
 
-    def __init__(self, head: object, scores: object, sift: object, timeout: float | None, **options: Any) -> None:
-        self.options = _options.encode(self.rpc.request, options)
-        self.timeout = timeout
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        head, scores, sift = map(arguments.pop, ("head", "scores", "sift"))
+        super().__init__(arguments)
         if not (sift is None or isinstance(sift, (bool, np.bool_))):
             raise invalid_argument(f"sift must be True, False or None, but is {sift!r}")
         self._sift = None if sift is None else bool(sift)
-        self._has_extras = bool(options["return_extras"])
         self._inputs = {"head": _sift.to_array_in_place(head, "head")}
         if scores is not None:
             self._inputs["scores"] = _sift.to_array_in_place(scores, "scores")
-        if operator.length_hint(options["image_wh"], 1) == 0 and tuple(self._inputs["head"].shape[:1]) != (0,):
+        if operator.length_hint(arguments["image_wh"], 1) == 0 and tuple(self._inputs["head"].shape[:1]) != (0,):
             raise invalid_argument("image_wh is empty; give one (width, height) for all images, or one for each")
 
     def failure(self, error: Error) -> Error:
@@ -58,28 +57,27 @@ class DetectCall(Call[list[Detections]]):
 
     def _result_sizes(self, tensors: Any) -> list[int]:
         head = tensors["head"]
-        if not self._has_extras or head.ndim != 3 or head.size == 0:
+        if not self._keywords["return_extras"] or head.ndim != 3 or head.size == 0:
             return []
         return [min(4 * head[0].size, _MOST_EXTRAS_BYTES)] * len(head)
 
     def _decode(self, reply: Reply) -> list[Detections]:
         execution = reply.execution()
-        return [
-            Detections(
-                boxes=reply.array(result.boxes, np.float32),
-                scores=reply.array(result.scores, np.float32),
-                classes=reply.array(result.classes, np.int64),
-                indices=self._in_whole_head(image, reply.array(result.indices, np.int64)),
-                extras=reply.optional_array(result, "extras", np.float32),
-                truncated=result.truncated,
-                dropped=result.dropped,
-                execution=execution,
-            )
-            for image, result in enumerate(reply.message.results)
-        ]
+        return [self._read_image(reply, image, each, execution) for image, each in enumerate(reply.message.results)]
 
-    def _in_whole_head(self, image: int, anchors: NDArray[np.int64]) -> NDArray[np.int64]:
-        return anchors if self._anchors is None else self._anchors[image][anchors]
+    def _read_image(self, reply: Reply, image: int, result: Any, execution: Execution) -> Detections:
+        indices = reply.integers(result.indices)
+        fields = {
+            "boxes": reply.array(result.boxes),
+            "scores": reply.array(result.scores),
+            "classes": reply.integers(result.classes),
+            "indices": indices if self._anchors is None else self._anchors[image][indices],
+            "extras": reply.array(result.extras) if result.HasField("extras") else None,
+            "truncated": result.truncated,
+            "dropped": result.dropped,
+            "execution": execution,
+        }
+        return make_record(Detections, fields)
 
 
 def _is_shared(value: object, memory: SharedMemory | None) -> bool:

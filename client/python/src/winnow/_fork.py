@@ -14,6 +14,8 @@ from ._error import Error
 
 _OLDEST_FORKABLE_GRPCIO = (1, 71)
 
+process = os.getpid()  # Asking the system anew would slow every call.
+
 _never_released: list[object] = []
 _calls_in_flight: list[None] = []  # A counter whose updates are atomic.
 _used_asyncio = False
@@ -65,7 +67,8 @@ def _hazard() -> str | None:
 
 
 def _after_fork_in_child() -> None:
-    global _refusal
+    global _refusal, process
+    process = os.getpid()
     _refusal = _refusal or _hazard()
 
 

@@ -18,8 +18,22 @@ _HINTS = {
 }
 
 
-def one(boxes: object, scores: object, classes: object, box_format: str) -> Frame:
-    return _frame(boxes, scores, classes, box_format, "", _HINTS["frame"])
+def one(
+    boxes: object, scores: object, classes: object, box_format: str, place: str = "", hint: str = _HINTS["frame"]
+) -> Frame:
+    """`place` and `hint` begin and end its error messages."""
+    frame = {"boxes": to_array(boxes, place + "boxes"), "scores": to_array(scores, place + "scores")}
+    if classes is not None:
+        frame["classes"] = to_array(classes, place + "classes")
+    # The wire also takes flat lists. One frame given to nms_frames would then pass as many frames of one box each.
+    for name, array in frame.items():
+        if array.ndim != (2 if name == "boxes" else 1):
+            columns = 5 if box_format == "cxcywha" else 4
+            if array.shape != (0,):
+                expected = f"[n, {columns}]" if name == "boxes" else "[n]"
+                raise invalid_argument(f"{place}{name} has shape {list(array.shape)}, but must be {expected}; {hint}")
+            frame[name] = array.reshape(0, columns)
+    return frame
 
 
 def many(boxes: object, scores: object, classes: object, box_format: str, part: str = "frame") -> list[Frame]:
@@ -30,7 +44,7 @@ def many(boxes: object, scores: object, classes: object, box_format: str, part: 
         if len(entries) != len(all_boxes):
             raise invalid_argument(f"there are {len(all_boxes)} {part}s of boxes but {len(entries)} of {name}")
     return [
-        _frame(*arrays, box_format, f"{part} {i}: ", _HINTS[part])
+        one(*arrays, box_format, f"{part} {i}: ", _HINTS[part])
         for i, arrays in enumerate(zip(all_boxes, all_scores, all_classes))
     ]
 
@@ -44,7 +58,7 @@ def tiled(boxes: object, scores: object, classes: object, box_format: str, offse
         frame = _joined(tiles) if tiles else one([], [], None, box_format)
         rows = [len(tile["scores"]) for tile in tiles]
     else:
-        frame = _frame(boxes, scores, classes, box_format, "", "with tile_rows, give whole arrays")
+        frame = one(boxes, scores, classes, box_format, "", "with tile_rows, give whole arrays")
 
     counts, points = to_array(rows, "tile_rows"), to_array(offsets, "tile_offsets")
     if counts.ndim != 1:
@@ -56,21 +70,6 @@ def tiled(boxes: object, scores: object, classes: object, box_format: str, offse
         shapes = f"has shape {list(points.shape)}, but must be [{len(counts)}, 2]"
         raise invalid_argument(f"tile_offsets {shapes}: an x and a y for each tile")
     return {**frame, "tile_rows": counts, "tile_offsets": points}
-
-
-def _frame(boxes: object, scores: object, classes: object, box_format: str, place: str, hint: str) -> Frame:
-    columns = 5 if box_format == "cxcywha" else 4
-    frame = {"boxes": to_array(boxes, place + "boxes"), "scores": to_array(scores, place + "scores")}
-    if classes is not None:
-        frame["classes"] = to_array(classes, place + "classes")
-    if frame["boxes"].shape == (0,):
-        frame["boxes"] = frame["boxes"].reshape(0, columns)
-    # The wire also takes flat lists. One frame given to nms_frames would then pass as many frames of one box each.
-    for name, array in frame.items():
-        rank, expected = (2, f"[n, {columns}]") if name == "boxes" else (1, "[n]")
-        if array.ndim != rank:
-            raise invalid_argument(f"{place}{name} has shape {list(array.shape)}, but must be {expected}; {hint}")
-    return frame
 
 
 def _joined(tiles: list[Frame]) -> Frame:

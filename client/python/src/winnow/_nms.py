@@ -5,23 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from . import _frames, _options
+from . import _frames
 from ._call import Call, Result
 from ._reply import Reply
-from ._results import Execution, NmsResult
+from ._results import Execution, NmsResult, make_record
 from ._rpc import rpc_named
 
 
 class _FramesCall(Call[Result]):
     rpc = rpc_named("Nms")
-    _keywords: dict[str, Any]
-
-    def _set_options(self, keywords: dict[str, Any], timeout: float | None) -> None:
-        self.options = _options.encode(self.rpc.request, keywords)
-        self.timeout = timeout
-        self._keywords = keywords
 
     def _result_sizes(self, tensors: Any) -> Iterator[int]:
         keywords = self._keywords
@@ -36,21 +28,15 @@ class _FramesCall(Call[Result]):
 
 
 class NmsCall(_FramesCall[NmsResult]):
-    def __init__(
-        self,
-        boxes: object,
-        scores: object,
-        classes: object,
-        tile_offsets: object,
-        tile_rows: object,
-        timeout: float | None,
-        **options: Any,
-    ) -> None:
-        self._set_options(options, timeout)
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        take = arguments.pop
+        boxes, scores, classes = take("boxes"), take("scores"), take("classes")
+        tile_offsets, tile_rows = take("tile_offsets"), take("tile_rows")
+        super().__init__(arguments)
         if tile_offsets is None and tile_rows is None:
-            frame = _frames.one(boxes, scores, classes, options["box_format"])
+            frame = _frames.one(boxes, scores, classes, arguments["box_format"])
         else:
-            frame = _frames.tiled(boxes, scores, classes, options["box_format"], tile_offsets, tile_rows)
+            frame = _frames.tiled(boxes, scores, classes, arguments["box_format"], tile_offsets, tile_rows)
         self.tensors = {"frames": [frame]}
 
     def _decode(self, reply: Reply) -> NmsResult:
@@ -58,9 +44,10 @@ class NmsCall(_FramesCall[NmsResult]):
 
 
 class NmsFramesCall(_FramesCall[list[NmsResult]]):
-    def __init__(self, boxes: object, scores: object, classes: object, timeout: float | None, **options: Any) -> None:
-        self._set_options(options, timeout)
-        self.tensors = {"frames": [*_frames.many(boxes, scores, classes, options["box_format"])]}
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        boxes, scores, classes = map(arguments.pop, ("boxes", "scores", "classes"))
+        super().__init__(arguments)
+        self.tensors = {"frames": [*_frames.many(boxes, scores, classes, arguments["box_format"])]}
 
     def _decode(self, reply: Reply) -> list[NmsResult]:
         execution = reply.execution()
@@ -68,13 +55,15 @@ class NmsFramesCall(_FramesCall[list[NmsResult]]):
 
 
 def _read_frame(reply: Reply, result: Any, execution: Execution) -> NmsResult:
-    return NmsResult(
-        indices=reply.array(result.indices, np.int64),
-        truncated=result.truncated,
-        dropped=result.dropped,
-        keeper=reply.optional_array(result, "keeper", np.int64),
-        boxes=reply.optional_array(result, "boxes", np.float32),
-        scores=reply.optional_array(result, "scores", np.float32),
-        overlap=reply.optional_array(result, "overlap", np.float32),
-        execution=execution,
-    )
+    has = result.HasField
+    fields = {
+        "indices": reply.integers(result.indices),
+        "truncated": result.truncated,
+        "dropped": result.dropped,
+        "keeper": reply.integers(result.keeper) if has("keeper") else None,
+        "boxes": reply.array(result.boxes) if has("boxes") else None,
+        "scores": reply.array(result.scores) if has("scores") else None,
+        "overlap": reply.array(result.overlap) if has("overlap") else None,
+        "execution": execution,
+    }
+    return make_record(NmsResult, fields)

@@ -12,7 +12,6 @@ import copy
 import functools
 import itertools
 import math
-import os
 import threading
 import time
 from collections import OrderedDict
@@ -24,7 +23,7 @@ from typing import Any
 
 from grpc import StatusCode
 
-from . import _envelope
+from . import _envelope, _fork
 from ._call import Call, Result
 from ._error import Error, invalid_argument
 from ._retries import MAX_ATTEMPTS, backoff_seconds
@@ -51,16 +50,19 @@ class _Leg:
 class _Message:
     id: int
     call: Call[Any]
-    encoded: bytes
-    timeout: float | None  # The one in `encoded`.
-    deadline: float
+    encoded: bytes = b""
+    timeout: float | None = None  # The one in `encoded`.
     future: Future[Any] = field(default_factory=Future)
     leg: _Leg | None = None
-    failures: int = 0
     resume_at: float = 0.0
 
-    def seconds_left(self) -> float | None:
-        return None if self.timeout is None else self.deadline - time.monotonic()
+    @property
+    def deadline(self) -> float:
+        return math.inf if self.call.deadline is None else self.call.deadline
+
+    def envelope(self, request_size: int) -> bytes:
+        self.timeout = self.call.seconds_left()
+        return _envelope.header(self.id, self.timeout, self.call.rpc.stream_field, request_size)
 
     def to_send(self) -> bytes | None:
         """None once it has expired. A new timeout takes another copy, so it gets one only after a long wait."""
@@ -98,8 +100,8 @@ class Pipeline:
     def __init__(
         self,
         open_rpc: OpenRpc,
-        seconds: Callable[[float | None], float | None],
         error_of: Callable[[StatusCode, str], Error],
+        timeout: float | None,
         memory: SharedMemory | None,
         max_in_flight: int,
     ) -> None:
@@ -107,10 +109,10 @@ class Pipeline:
         if self._max_in_flight < 1:
             raise invalid_argument(f"max_in_flight is {max_in_flight}, but must be at least 1")
         self._open_rpc = open_rpc
-        self._seconds = seconds
+        self._timeout = timeout
         self._error_of = error_of
         self._memory = memory
-        self._process = os.getpid()
+        self._process = _fork.process
         self._ids = itertools.count(1)
 
         self._lock = threading.RLock()  # Guards all that follows.
@@ -129,18 +131,15 @@ class Pipeline:
         self._stopped = False
 
     def submit(self, call: Call[Result], *, wait_for_room: bool) -> Future[Result]:
-        if os.getpid() != self._process:
+        if _fork.process != self._process:
             raise Error(StatusCode.FAILED_PRECONDITION, "the stream belongs to another process; open one in each")
-        seconds = self._seconds(call.timeout)
-        deadline = math.inf if seconds is None else time.monotonic() + seconds
-        message_id = next(self._ids)
-        envelope = functools.partial(_envelope.header, message_id, seconds, call.rpc.stream_field)
-        message = _Message(message_id, call, call.encode(self._memory, seconds, envelope), seconds, deadline)
+        message = _Message(next(self._ids), call)
+        message.encoded = call.encode(self._memory, self._timeout, message.envelope)
         with self._lock:
             if wait_for_room and not _on_worker():
                 # If the deadline passes first, the message goes in only to expire.
                 self._settled.wait_for(
-                    lambda: len(self._unsettled) < self._max_in_flight or not self._accepting, message.seconds_left()
+                    lambda: len(self._unsettled) < self._max_in_flight or not self._accepting, call.seconds_left()
                 )
             if not self._accepting:
                 raise call.failure(Error(StatusCode.FAILED_PRECONDITION, "the stream is closed"))
@@ -148,8 +147,8 @@ class Pipeline:
                 self._timekeeper = _start(self._keep_time)
             message.future.add_done_callback(_forgetter(self, message.id))
             self._unsettled[message.id] = self._unsent[message.id] = message
-            if deadline < self._next_expiry:
-                self._next_expiry = deadline
+            if message.deadline < self._next_expiry:
+                self._next_expiry = message.deadline
                 self._due.notify()
             self._notify_of_unsent()
         return message.future
@@ -161,7 +160,7 @@ class Pipeline:
 
     def close(self, *, wait: bool) -> None:
         """With `wait`, every message gets its answer first. Otherwise those without one fail with CANCELLED."""
-        if os.getpid() != self._process:
+        if _fork.process != self._process:
             return
         try:
             self.refuse_more()
@@ -296,7 +295,7 @@ class Pipeline:
         if message is None or message.leg is not leg:
             return
         if isinstance(outcome, Error):
-            has_recovered = message.call.recover(outcome, message.seconds_left())
+            has_recovered = message.call.recover(outcome)
             with self._lock:
                 if has_recovered:
                     self._queue_again([message])
@@ -330,12 +329,12 @@ class Pipeline:
         resume_at = functools.cache(lambda failures: time.monotonic() + backoff_seconds(failures))
         for message in messages:
             self._withdraw(message)
-            message.failures += 1
-            if message.failures < MAX_ATTEMPTS and message.id in self._unsettled:
-                message.resume_at = resume_at(message.failures)
+            message.call.failures += 1
+            if message.call.failures < MAX_ATTEMPTS and message.id in self._unsettled:
+                message.resume_at = resume_at(message.call.failures)
                 self._pausing[message.id] = message
         self._due.notify()
-        return [message for message in messages if message.failures >= MAX_ATTEMPTS]
+        return [message for message in messages if message.call.failures >= MAX_ATTEMPTS]
 
     def _queue_again(self, messages: list[_Message]) -> None:
         for message in reversed(messages):

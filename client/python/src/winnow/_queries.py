@@ -19,9 +19,6 @@ _SERVING = 1
 class InfoCall(Call[ServerInfo]):
     rpc = rpc_named("GetServerInfo")
 
-    def __init__(self, timeout: float | None) -> None:
-        self.timeout = timeout
-
     def _decode(self, reply: Reply) -> ServerInfo:
         response = reply.message
         return ServerInfo(
@@ -37,10 +34,7 @@ class InfoCall(Call[ServerInfo]):
 class HealthCall(Call[bool]):
     # A HealthCheckResponse is one number in field 1, as is an Int32Value. That spares a dependency.
     # It is not retried, since its failure is its answer.
-    rpc = Rpc("/grpc.health.v1.Health/Check", Empty, Int32Value, is_retried=False)
-
-    def __init__(self, timeout: float | None) -> None:
-        self.timeout = timeout
+    rpc = Rpc("/grpc.health.v1.Health/Check", Empty, Int32Value, {}, is_retried=False)
 
     def _decode(self, reply: Reply) -> bool:
         return bool(reply.message.value == _SERVING)

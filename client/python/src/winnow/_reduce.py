@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import _options
 from ._arrays import to_array
 from ._call import Call
 from ._reply import Reply
@@ -14,12 +13,11 @@ from ._rpc import rpc_named
 class ReduceCall(Call[Any]):
     rpc = rpc_named("Reduce")
 
-    def __init__(self, x: object, timeout: float | None, **options: Any) -> None:
-        self.options = _options.encode(self.rpc.request, options)
-        self.timeout = timeout
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        x = arguments.pop("x")
+        super().__init__(arguments)
         array = to_array(x, "x")
         self.tensors = {"input": array}
-        self._keywords = options
         self._shape = array.shape
 
     def _result_sizes(self, tensors: Any) -> tuple[int, ...]:

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from . import _protobuf, _wire
 from ._arrays import BFLOAT16, DTYPES, widen_bfloat16
 from ._region import Region
-from ._results import Execution
+from ._results import Execution, make_record
 
 BACKEND = _wire.Enum("Backend")
 
 # Below this size, protobuf's two copies cost less than avoiding them.
 LARGE_BYTES = 128 * 1024
 
+_INT64 = np.dtype(np.int64)
 _TENSOR = _wire.Tensor.DESCRIPTOR
 _DATA = _TENSOR.fields_by_name["data"].number
 
@@ -31,27 +32,35 @@ class Reply:
             encoded = _without_large_data(response_class.DESCRIPTOR, encoded, 0, len(encoded))
         self.message = response_class.FromString(encoded)
 
-    def array(self, tensor: Any, dtype: type[np.generic] | None = None) -> NDArray[Any]:
-        """A writable array, of `dtype` or else of the tensor's own type."""
-        stored = DTYPES[tensor.dtype]
-        array = np.frombuffer(tensor.data or self._referenced_bytes(tensor.shared), stored)
-        if stored is BFLOAT16:
-            array = widen_bfloat16(array)
-        return array.reshape(tensor.shape[:]).astype(dtype or array.dtype)
+    def array(self, tensor: Any) -> NDArray[Any]:
+        """A writable array of the tensor's own type, but bfloat16 becomes float32."""
+        array = self._elements(tensor).reshape(tensor.shape[:])
+        return widen_bfloat16(array) if array.dtype is BFLOAT16 else array.copy()
 
-    def optional_array(self, message: Any, field: str, dtype: type[np.generic]) -> NDArray[Any] | None:
-        return self.array(getattr(message, field), dtype) if message.HasField(field) else None
+    def integers(self, tensor: Any) -> NDArray[np.int64]:
+        """The same for a list of integers, as int64."""
+        return self._elements(tensor).astype(_INT64)
 
     def execution(self) -> Execution:
         message = self.message.execution
-        backend = BACKEND.name(message.backend)
-        return Execution(backend, message.batch_size, message.queue_seconds, message.compute_seconds)
+        fields = {
+            "backend": BACKEND.name(message.backend),
+            "batch_size": message.batch_size,
+            "queue_seconds": message.queue_seconds,
+            "compute_seconds": message.compute_seconds,
+        }
+        return make_record(Execution, fields)
+
+    def _elements(self, tensor: Any) -> NDArray[Any]:
+        return np.frombuffer(tensor.data or self._referenced_bytes(tensor.shared), DTYPES[tensor.dtype])
 
     def _referenced_bytes(self, shared: Any) -> memoryview:
         """A reference without a region is to the reply itself."""
         source = self._room if shared.region else self._encoded
         if source is None or (isinstance(source, Region) and source.name != shared.region):
             raise ValueError("a tensor lies outside the room that the call gave")
+        if shared.offset + shared.length > len(source):
+            raise ValueError("a tensor runs past the end of its room")
         return memoryview(source)[shared.offset : shared.offset + shared.length]
 
 

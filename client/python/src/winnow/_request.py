@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, Union
 
@@ -14,6 +15,7 @@ from . import _protobuf, _wire
 from ._arrays import DTYPE_NUMBERS
 from ._error import Error
 from ._region import Place
+from ._rpc import Fields
 
 # By field: an array for a Tensor, or a list for repeated messages that hold tensors.
 Tensors = Mapping[str, Union[NDArray[Any], list["Tensors"]]]
@@ -22,6 +24,7 @@ Tensors = Mapping[str, Union[NDArray[Any], list["Tensors"]]]
 MAX_BYTES = 2**31 - 2**20
 
 _DATA = _wire.Tensor.DESCRIPTOR.fields_by_name["data"].number
+_entry_header = functools.lru_cache(4096)(_protobuf.header)
 
 
 def arrays_in(tensors: Tensors) -> Iterator[NDArray[Any]]:
@@ -33,24 +36,25 @@ def arrays_in(tensors: Tensors) -> Iterator[NDArray[Any]]:
             yield value
 
 
-def append(pieces: list[Any], size: int, message: Any, tensors: Tensors, places: Mapping[int, Place]) -> int:
-    """Appends the tensors of the message with this descriptor to pieces of `size` bytes, and gives their new size.
+def append(pieces: list[Any], size: int, fields: Fields, tensors: Tensors, places: Mapping[int, Place]) -> int:
+    """Appends the tensors of a message with these fields to pieces of `size` bytes, and gives their new size.
 
     `places` has the arrays that go by reference, by their id.
     """
     for name, value in tensors.items():
+        number, inner_fields = fields[name]
         if isinstance(value, list):
             for entry in value:
                 index, before = len(pieces), size
-                size = append(pieces, size, _entry_type(message, name), entry, places)
-                pieces.insert(index, _entry_header(message, name, size - before))
+                size = append(pieces, size, inner_fields, entry, places)
+                pieces.insert(index, _entry_header(number, size - before))
                 size += len(pieces[index])
-        elif id(value) in places:
-            pieces.append(_reference(message, name, value.dtype, value.shape, places[id(value)]))
+        elif places and id(value) in places:
+            pieces.append(_reference(number, value.dtype, value.shape, places[id(value)]))
             size += len(pieces[-1])
         else:
-            header = _tensor_header(message, name, value.dtype, value.shape, value.nbytes)
-            size += len(header) + value.nbytes
+            header, field_size = _tensor_header(number, value.dtype, value.shape)
+            size += field_size
             if size > MAX_BYTES:
                 refusal = f"{size} bytes do not fit in a 2 GiB message; split the call"
                 raise Error(grpc.StatusCode.RESOURCE_EXHAUSTED, refusal)
@@ -64,26 +68,18 @@ def result_room(request_class: Any, place: Place) -> bytes:
     return encoded
 
 
-@functools.cache
-def _entry_type(message: Any, name: str) -> Any:
-    return message.fields_by_name[name].message_type
-
-
 @functools.lru_cache(4096)
-def _entry_header(message: Any, name: str, length: int) -> bytes:
-    return _protobuf.header(message.fields_by_name[name].number, length)
-
-
-@functools.lru_cache(4096)
-def _tensor_header(message: Any, name: str, dtype: np.dtype[Any], shape: tuple[int, ...], length: int) -> bytes:
-    """All of a Tensor field that comes before its `length` bytes of data."""
+def _tensor_header(number: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> tuple[bytes, int]:
+    """All of a Tensor field that comes before its data, and the size of the field with its data."""
+    length = math.prod(shape) * dtype.itemsize
     tensor: bytes = _wire.Tensor(dtype=DTYPE_NUMBERS[dtype], shape=shape).SerializeToString()
     tensor += _protobuf.header(_DATA, length)
-    return _protobuf.header(message.fields_by_name[name].number, len(tensor) + length) + tensor
+    header = _protobuf.header(number, len(tensor) + length) + tensor
+    return header, len(header) + length
 
 
 @functools.lru_cache(4096)
-def _reference(message: Any, name: str, dtype: np.dtype[Any], shape: tuple[int, ...], place: Place) -> bytes:
+def _reference(number: int, dtype: np.dtype[Any], shape: tuple[int, ...], place: Place) -> bytes:
     """The whole of a Tensor field whose data is in shared memory."""
     tensor: bytes = _wire.Tensor(dtype=DTYPE_NUMBERS[dtype], shape=shape, shared=place._asdict()).SerializeToString()
-    return _protobuf.header(message.fields_by_name[name].number, len(tensor)) + tensor
+    return _protobuf.header(number, len(tensor)) + tensor

@@ -3,9 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+Record = TypeVar("Record")
+
+
+def make_record(kind: type[Record], fields: dict[str, Any]) -> Record:
+    """`kind(**fields)`, without the call for each field by which a frozen dataclass would slow a small reply."""
+    record = object.__new__(kind)
+    object.__setattr__(record, "__dict__", fields)
+    return record
 
 
 @dataclass(frozen=True)

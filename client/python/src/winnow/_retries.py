@@ -7,7 +7,6 @@ it refused: both are RESOURCE_EXHAUSTED.
 from __future__ import annotations
 
 import random
-import time
 from typing import Any
 
 from grpc import StatusCode
@@ -48,31 +47,15 @@ class RetryBudget:
         return self._tokens > _MOST_TOKENS / 2
 
 
-class Attempts:
-    """The tries of one unary call, which share its timeout."""
-
-    def __init__(self, call: Call[Any], most: int, timeout: float | None, budget: RetryBudget) -> None:
-        self._call = call
-        self._most = most
-        self._deadline = None if timeout is None else time.monotonic() + timeout
-        self._budget = budget
-        self._failures = 0
-
-    def seconds_left(self) -> float | None:
-        return None if self._deadline is None else max(self._deadline - time.monotonic(), 0.0)
-
-    def succeeded(self) -> None:
-        self._budget.add_success()
-
-    def pause_after(self, error: Error) -> float:
-        """Gives the seconds to wait before the next attempt, or raises `error` if there is to be none."""
-        if self._call.recover(error, self.seconds_left()):
-            return 0.0
-        self._failures += 1
-        if not _is_transient(error) or not self._budget.add_failure() or self._failures >= self._most:
-            raise error
-        pause, left = backoff_seconds(self._failures), self.seconds_left()
-        return pause if left is None else min(pause, left)
+def pause_after(error: Error, call: Call[Any], most_attempts: int, budget: RetryBudget) -> float:
+    """Gives the seconds to wait before a unary call's next attempt, or raises `error` if there is to be none."""
+    if call.recover(error):
+        return 0.0
+    call.failures += 1
+    if not (call.rpc.is_retried and _is_transient(error) and budget.add_failure() and call.failures < most_attempts):
+        raise error
+    pause, left = backoff_seconds(call.failures), call.seconds_left()
+    return pause if left is None else min(pause, left)
 
 
 def _is_transient(error: Error) -> bool:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import operator
 from typing import Any
 
 import numpy as np
 
 from ._error import invalid_argument
+
+# gRPC overflows on a far deadline and fails the call at once.
+_FOREVER_SECONDS = 1e8
 
 
 def to_float(value: Any, name: str) -> float:
@@ -27,3 +31,11 @@ def to_int(value: Any, name: str) -> int:
     if not -(2**63) <= number < 2**63:
         raise invalid_argument(f"{name} is {number}, which does not fit in int64")
     return number
+
+
+def to_seconds(timeout: Any) -> float | None:
+    """None is no limit."""
+    seconds = to_float(timeout, "timeout")
+    if math.isnan(seconds):
+        raise invalid_argument("timeout is NaN")
+    return None if seconds > _FOREVER_SECONDS else max(seconds, 0.0)

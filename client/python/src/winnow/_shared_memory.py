@@ -86,7 +86,12 @@ class SharedMemory:
         with self._lock:
             regions = sorted([*self._array_regions(), region], key=lambda each: each.address)
             self._arrays = [each.address for each in regions], [weakref.ref(each) for each in regions]
-        self._register(region, seconds)
+        try:
+            self._register(region, seconds)
+        except Error as error:
+            if error.code != StatusCode.RESOURCE_EXHAUSTED or not self._drop_idle():
+                raise
+            self._register(region, seconds)
         return np.frombuffer(region, element, count).reshape(extents)
 
     def locate(self, array: NDArray[Any]) -> tuple[Region, int] | None:
@@ -148,6 +153,14 @@ class SharedMemory:
         with self._lock:
             self._scratch[region.name] = region
         return region
+
+    def _drop_idle(self) -> bool:
+        """Makes room on the server. Gives whether there was any scratch to drop."""
+        with self._lock:
+            idle, self._idle = self._idle, []
+            for region in idle:
+                self._drop(region)
+        return bool(idle)
 
     def _drop(self, region: Region) -> None:
         self._scratch.pop(region.name, None)

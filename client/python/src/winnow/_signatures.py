@@ -1,7 +1,7 @@
 """The public calls and their keywords, which every client and stream gets from here.
 
-A keyword that a call's class does not take by name is an option: `_options` finds its field in the request. So a new
-field of winnow.proto needs only its keyword here, with a default that leaves it unset.
+A keyword that a call's class does not take out for itself is an option: `_options` finds its field in the request. So
+a new field of winnow.proto needs only its keyword here, with a default that leaves it unset.
 """
 
 from __future__ import annotations
@@ -71,7 +71,7 @@ def nms(
         tile_rows: How many rows each tile has, if the arrays are whole instead.
         timeout: Seconds, in place of the client's.
     """
-    return NmsCall(**locals())
+    return NmsCall(locals())
 
 
 def nms_frames(
@@ -99,7 +99,7 @@ def nms_frames(
 
     `boxes`, `scores` and `classes` are sequences with one entry a frame, or stacked arrays [b, n, 4] and [b, n].
     """
-    return NmsFramesCall(**locals())
+    return NmsFramesCall(locals())
 
 
 def detect(
@@ -158,7 +158,7 @@ def detect(
         sift: Send only the anchors that can matter, which changes no answer. None does so where it pays, True wherever
             it is safe, and False never.
     """
-    return DetectCall(**locals())
+    return DetectCall(locals())
 
 
 def reduce(
@@ -178,17 +178,17 @@ def reduce(
         An array, or a NumPy scalar where no axis is left; for "topk", (values, indices). bfloat16 comes back as
         float32.
     """
-    return ReduceCall(**locals())
+    return ReduceCall(locals())
 
 
 def info(*, timeout: float | None = None) -> Call[ServerInfo]:
     """The server's version, backend, device and limits."""
-    return InfoCall(timeout)
+    return InfoCall(locals())
 
 
 def health(*, timeout: float | None = None) -> Call[bool]:
     """True if the server takes work, False if it says that it does not. Raises Error if none answers."""
-    return HealthCall(timeout)
+    return HealthCall(locals())
 
 
 class Operations(Caller):
