@@ -64,10 +64,16 @@ def _held_once_settled(server: SharingServer, most: Mapping[str, float]) -> dict
             return held
 
 
-def _pinned_bytes() -> int:
-    """On the whole machine. A region that stays registered with CUDA shows here even after it is unmapped."""
-    pages = dict(re.findall(r"nr_foll_pin_(\w+) (\d+)", Path("/proc/vmstat").read_text()))
-    return (int(pages.get("acquired", 0)) - int(pages.get("released", 0))) * mmap.PAGESIZE
+def _pinned_memory() -> dict[str, float]:
+    """Bytes on the whole machine, or nothing if its kernel keeps no count.
+
+    A region that stays registered with CUDA shows here even after it is unmapped.
+    """
+    statistics = Path("/proc/vmstat")
+    pages = dict(re.findall(r"nr_foll_pin_(\w+) (\d+)", statistics.read_text() if statistics.exists() else ""))
+    if not pages:
+        return {}
+    return {"Host, pinned by all processes": (int(pages["acquired"]) - int(pages["released"])) * mmap.PAGESIZE}
 
 
 def run(settings: Settings, report: Report) -> None:
@@ -85,7 +91,7 @@ def run(settings: Settings, report: Report) -> None:
                 checked = sum(_pair(server, callers, seed) for seed in seeds)
                 held = _held_once_settled(server, most)
                 shared = server.scrape().gain(before, "input_bytes_total", via="reference")
-                memory = {**memory_in_use(server), "Host, pinned by all processes": _pinned_bytes()}
+                memory = memory_in_use(server) | _pinned_memory()
                 runs.figures.append({"ok": checked, "shared": shared, "held": held, "memory": memory})
             cells = number(2 * len(seeds)), number(runs.median("ok")), mebibytes(runs.median("shared"))
             report.row(name, *cells, runs=[runs], met=runs.median("shared") > 0)
