@@ -31,6 +31,8 @@ ENV WINNOW_LISTEN=0.0.0.0:50051 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 # GKE mounts the driver here, and does not update the linker's cache as the NVIDIA Container Toolkit does.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+# For the socket of --shared-memory-listen. A new volume takes its owner from the folder that it is mounted on.
+RUN install -d -o 65532 -g 65532 /run/winnow
 EXPOSE 50051 50052 9464
 USER 65532:65532
 # The health port stays plain when TLS is turned on.

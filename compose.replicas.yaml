@@ -7,6 +7,8 @@ services:
     deploy: {replicas: 3}
     environment:
       WINNOW_SHUTDOWN_GRACE_SECONDS: "3" # Envoy checks health every second.
+      WINNOW_SHARED_MEMORY_LISTEN: !reset null # Memory is shared with one server, and Envoy may pick another.
+    volumes: !reset []
 
   envoy:
     image: docker.io/envoyproxy/envoy:v1.40.2
@@ -22,3 +24,6 @@ services:
     restart: on-failure:5 # It may start before Envoy has found a healthy server.
     environment:
       WINNOW_SERVER: envoy:50051
+
+  load-shared:
+    deploy: {replicas: 0}

@@ -15,6 +15,10 @@ services:
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
+    environment:
+      WINNOW_SHARED_MEMORY_LISTEN: /run/winnow/memory.sock
+    volumes:
+      - sockets:/run/winnow
 
   prometheus:
     image: docker.io/prom/prometheus:v3.5.3
@@ -45,7 +49,7 @@ services:
       - ./deploy/grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
       - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
 
-  load:
+  load: &load
     profiles: [load]
     image: winnow
     pull_policy: never
@@ -58,7 +62,21 @@ services:
     command:
       - --rate=200
       - --duration=3600
-      - --workload=detector-1000:12,detector-8400:5,yolov8-8400:1,softmax-128x1000:1,topk-64x1000:1
+      - --workload=detector-1000:60,detector-8400:24,aerial-100000:1,yolov8-8400:5,softmax-128x1000:5,topk-64x1000:5
+
+  # A client that shares memory with the server. It needs the volume with the socket, and the server's user.
+  load-shared:
+    <<: *load
+    user: "65532"
+    volumes:
+      - sockets:/run/winnow:ro
+    command:
+      - --shared-memory=/run/winnow/memory.sock
+      - --rate=50
+      - --duration=3600
+      - --frames-per-call=32
+      - --workload=yolov8-8400:6,detector-1000:2,sum-4000000:1,softmax-256x1000:1
 
 volumes:
   prometheus:
+  sockets:

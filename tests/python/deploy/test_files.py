@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from bench.service.programs import ROOT, program
 from bench.service.scrape import Scrape
+from bench.service.server import SharingServer
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 IMAGE_PORTS = {name: int(port) for name, port in re.findall(r"(WINNOW_\w+)=0\.0\.0\.0:(\d+)", DOCKERFILE)}
@@ -50,7 +51,7 @@ def test_compose_is_private_pinned_and_whole(compose, overrides):
     assert (services["winnow"].get("environment", {}).get("WINNOW_MISSING_GPU") == "fail") == ("gpu" in overrides)
     for name, service in services.items():
         assert re.fullmatch(r"winnow|.*:v?\d+\.\d+\.\d+", service["image"])
-        assert name == "load" or service["restart"] == "unless-stopped"
+        assert name.startswith("load") or service["restart"] == "unless-stopped"
         assert all(Path(mount["source"]).exists() for mount in service.get("volumes", []) if mount["type"] == "bind")
 
 
@@ -72,10 +73,33 @@ def test_grafana_finds_the_dashboard_and_prometheus_finds_the_server(compose, re
     assert discovery["port"] == IMAGE_PORTS["WINNOW_METRICS_LISTEN"]
 
 
-def test_the_load_profile_runs(compose, output_of, server):
-    load = compose()["load"]
-    brief = ["--server", server.target, "--calls=40", "--warmup=0", "--variants=1", "--json"]
-    assert json.loads(output_of(program(load["entrypoint"][-1]), *load["command"], *brief))["ok"] == 40
+@pytest.mark.parametrize("name", ["load", "load-shared"])
+def test_the_load_profile_runs(compose, output_of, name):
+    services = compose()
+    load, socket = services[name], services["winnow"]["environment"]["WINNOW_SHARED_MEMORY_LISTEN"]
+    with SharingServer("cpu") as server:
+        command = [word.replace(socket, server.socket) for word in load["command"]]
+        brief = ["--server", server.target, "--calls=20", "--warmup=0", "--variants=1", "--json"]
+        assert json.loads(output_of(program(load["entrypoint"][-1]), *command, *brief))["ok"] == 20
+        assert (server.scrape().total("input_bytes_total", via="reference") > 0) == (name == "load-shared")
+
+
+def test_the_server_can_make_its_socket_and_the_sharing_client_can_open_it(compose):
+    services = compose()
+    folder = str(Path(services["winnow"]["environment"]["WINNOW_SHARED_MEMORY_LISTEN"]).parent)
+    (servers,), (clients,) = services["winnow"]["volumes"], services["load-shared"]["volumes"]
+    assert (servers["type"], servers["target"], servers.get("read_only", False)) == ("volume", folder, False)
+    assert (clients["source"], clients["target"]) == (servers["source"], folder)
+
+    user = re.search(r"^USER (\d+)", DOCKERFILE, re.MULTILINE)[1]
+    assert f"install -d -o {user} -g {user} {folder}\n" in DOCKERFILE
+    assert services["load-shared"]["user"] == user
+
+
+def test_replicas_share_no_memory(compose):
+    services = compose("replicas")
+    assert "WINNOW_SHARED_MEMORY_LISTEN" not in services["winnow"]["environment"]
+    assert services["load-shared"]["deploy"]["replicas"] == 0
 
 
 def test_the_image_finds_a_mounted_driver_and_has_certificate_authorities():

@@ -15,7 +15,7 @@ from urllib.parse import urlencode
 import numpy as np
 import pytest
 from bench.service.programs import PATIENCE_SECONDS, ROOT
-from bench.service.server import Server, winnow_server
+from bench.service.server import Server, SharingServer
 from scenario import traffic
 
 import winnow
@@ -91,12 +91,12 @@ def watch(tool, read_yaml, tmp_path_factory, eventually):
 def prometheus(watch):
     """It has seen a server on the CPU work, and that server is idle now."""
     with contextlib.ExitStack() as cleanup:
-        server = cleanup.enter_context(winnow_server("cpu"))
+        server = cleanup.enter_context(SharingServer("cpu"))
         watching = watch(cleanup, server.addresses["metrics"])
         deadline = time.monotonic() + PATIENCE_SECONDS / 2
         with winnow.Client(server.target) as client:
             client.detect(np.zeros((1, 84, 8400), np.float32), "yolov8")
-        with traffic(server.target):
+        with traffic(server):
             while watching.blank(ANYWHERE) and time.monotonic() < deadline:
                 time.sleep(0.25)
         yield watching
