@@ -228,6 +228,40 @@ def test_a_call_that_times_out_fails_alone_and_its_late_reply_is_ignored(serve, 
         assert [outcome(call(2)), outcome(patient)] == [2, 0]
 
 
+def test_a_timeout_cancels_an_rpc_that_no_other_call_needs(serve, open_stream, rpcs):
+    cancelled = threading.Event()
+
+    def ignore_the_second(messages, context):
+        context.add_callback(cancelled.set)
+        return (message.echo() for message in messages if message.number != 1)
+
+    with open_stream(serve(ignore_the_second)) as call:
+        assert [outcome(call(0)), outcome(call(1, timeout=0.1))] == [0, StatusCode.DEADLINE_EXCEEDED]
+        assert cancelled.wait(PATIENCE_SECONDS)
+        assert outcome(call(2)) == 2
+    assert rpcs[1:] == [[2]]
+
+
+def test_a_timeout_cancels_a_stuck_rpc_and_its_other_calls_go_again(serve, open_stream, rpcs):
+    cancelled, count = threading.Event(), 8
+
+    def stop_reading_once(messages, context):
+        if not rpcs:
+            context.add_callback(cancelled.set)
+            next(messages)
+            cancelled.wait(PATIENCE_SECONDS)
+        else:
+            yield from map(Message.echo, messages)
+
+    with open_stream(serve(stop_reading_once)) as call:
+        patient = [call(number, elements=400_000) for number in range(count)]  # More than flow control lets through.
+        for number in itertools.count(count):
+            outcome(call(number, timeout=0.1))
+            if patient[0].done():
+                break
+        assert [outcome(future) for future in patient] == list(range(count))
+
+
 # ---- Replies ----
 
 

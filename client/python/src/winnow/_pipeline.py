@@ -44,6 +44,9 @@ class _Leg:
     retire_at: float
     rpc: Any = None
     answered: bool = False
+    is_writing: bool = False  # gRPC has taken a message, and has not come back for the next.
+    moved_at: float = 0.0  # When it last finished a write or gave a reply.
+    given_up: bool = False  # This client has cancelled it, which costs its messages no attempt.
 
 
 @dataclass(eq=False)
@@ -53,6 +56,7 @@ class _Message:
     encoded: bytes = b""
     timeout: float | None = None  # The one in `encoded`.
     future: Future[Any] = field(default_factory=Future)
+    made_at: float = field(default_factory=time.monotonic)
     leg: _Leg | None = None
     resume_at: float = 0.0
 
@@ -219,12 +223,33 @@ class Pipeline:
             while not self._stopped:
                 now = time.monotonic()
                 if now >= self._next_expiry:
-                    messages = self._unsettled.values()
-                    self._next_expiry = min((m.deadline for m in messages if m.deadline > now), default=math.inf)
-                    return [message for message in messages if message.deadline <= now]
+                    return self._expire(now)
                 wake_at = min(self._next_expiry, self._end_pauses(now), self._tend_legs(now))
                 self._due.wait(None if wake_at == math.inf else wake_at - now)
             return None
+
+    def _expire(self, now: float) -> list[_Message]:
+        """The server may be frozen, so a leg is given up if no other message needs it, or if it is stuck."""
+        expired = [message for message in self._unsettled.values() if message.deadline <= now]
+        others = [message for message in self._unsettled.values() if message.deadline > now]
+        self._next_expiry = min((message.deadline for message in others), default=math.inf)
+        needed = {message.leg for message in others if message.id in self._sent}
+        if others:
+            needed.add(self._current)
+        for message in expired:
+            leg = message.leg if message.id in self._sent else self._current
+            self._withdraw(message)
+            if leg is not None:
+                is_stuck = leg is self._current and leg.is_writing and leg.moved_at <= message.made_at
+                if is_stuck or leg not in needed:
+                    self._give_up(leg)
+        return expired
+
+    def _give_up(self, leg: _Leg) -> None:
+        leg.given_up = True
+        self._retire(leg)
+        if leg.rpc is not None:
+            leg.rpc.cancel()
 
     def _end_pauses(self, now: float) -> float:
         """Gives the time at which the next one ends."""
@@ -254,7 +279,7 @@ class Pipeline:
         try:
             with self._open_rpc(self._requests(leg)) as rpc:
                 leg.rpc = rpc
-                if not self._stopped:
+                if not (self._stopped or leg.given_up):
                     for reply in rpc:
                         self._receive(leg, reply)
         except Error as error:
@@ -276,19 +301,20 @@ class Pipeline:
 
     def _take(self, leg: _Leg) -> _Message | None:
         with self._lock:
+            leg.is_writing, leg.moved_at = False, time.monotonic()
             self._sendable.wait_for(lambda: leg is not self._current or self._may_send())
             if leg is not self._current:
                 return None
             _, message = self._unsent.popitem(last=False)
             self._sent[message.id] = message
-            message.leg = leg
+            message.leg, leg.is_writing = leg, True
             return message
 
     def _receive(self, leg: _Leg, reply: bytes) -> None:
         message_id, outcome = _envelope.unwrap(reply)
         is_busy = isinstance(outcome, Error) and outcome.code == StatusCode.UNAVAILABLE
         with self._lock:
-            leg.answered = True
+            leg.answered, leg.moved_at = True, time.monotonic()
             if is_busy:
                 self._retire(leg)
             message = self._sent.get(message_id)
@@ -309,6 +335,9 @@ class Pipeline:
         sent = [message for message in self._sent.values() if message.leg is leg]
         for message in sent:
             message.call.lose_attempt()
+        if leg.given_up:
+            self._queue_again(sent)
+            return []
         # A leg that never worked stands for all that waits, or else an absent server would be tried for ever.
         waiting = list(self._unsent.values()) if leg is self._current and not leg.answered else []
         self._retire(leg)
