@@ -83,9 +83,7 @@ class SharedMemory:
         extents, element = _to_shape(shape), _to_dtype(dtype)
         count = math.prod(extents)
         region = Region.allocate(max(count, 1) * element.itemsize)
-        with self._lock:
-            regions = sorted([*self._array_regions(), region], key=lambda each: each.address)
-            self._arrays = [each.address for each in regions], [weakref.ref(each) for each in regions]
+        self._add_array_region(region)
         try:
             self._register(region, seconds)
         except Error as error:
@@ -109,6 +107,11 @@ class SharedMemory:
             return None
         offset = address - region.address
         return (region, offset) if offset + array.nbytes <= len(region) and offset % array.itemsize == 0 else None
+
+    def _add_array_region(self, region: Region) -> None:
+        with self._lock:
+            regions = sorted([*self._array_regions(), region], key=lambda each: each.address)
+            self._arrays = [each.address for each in regions], [weakref.ref(each) for each in regions]
 
     def _array_regions(self) -> list[Region]:
         return [region for reference in self._arrays[1] if (region := reference()) is not None]
