@@ -1,7 +1,18 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
-add_library(winnow_client STATIC src/caller.cc src/client.cc src/connection.cc src/stream.cc src/target.cc)
+add_library(winnow_client STATIC
+  src/caller.cc
+  src/client.cc
+  src/connection.cc
+  src/loan.cc
+  src/operations.cc
+  src/region.cc
+  src/shared_memory.cc
+  src/sift.cc
+  src/stream.cc
+  src/target.cc
+  src/unary.cc)
 winnow_library(client)
 target_link_libraries(winnow_client PUBLIC winnow::types PRIVATE winnow::proto)
 

@@ -51,6 +51,7 @@ if(WINNOW_HAS_CUDA)
     cuda/context.cc
     cuda/device.cc
     cuda/device_scope.cc
+    cuda/pinned.cc
     cuda/queue.cc
     cuda/runtime.cc
     cuda/write_bytes.cu

@@ -15,6 +15,7 @@ add_library(winnow_proto STATIC
   wire/nms.cc
   wire/reduce.cc
   wire/service.cc
+  wire/status.cc
   wire/tensor.cc)
 winnow_library(proto)
 target_include_directories(winnow_proto PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)

@@ -19,9 +19,12 @@ winnow_optimise(1 winnow_server_setup)
 add_library(winnow_server STATIC
   edge/acceptor.cc
   edge/access.cc
+  edge/catalog.cc
   edge/codec.cc
   edge/dispatcher.cc
+  edge/exchange.cc
   edge/listener.cc
+  edge/registrar.cc
   edge/service.cc
   edge/stream.cc
   hardware.cc
@@ -33,8 +36,11 @@ add_library(winnow_server STATIC
   operations/nms.cc
   operations/reduce.cc
   process.cc
+  routing/gpu_watch.cc
   scheduler/scheduler.cc
   server.cc
+  shared_memory/region.cc
+  shared_memory/regions.cc
   sockets.cc)
 target_include_directories(winnow_server PUBLIC .)
 target_compile_definitions(winnow_server PRIVATE WINNOW_VERSION="${PROJECT_VERSION}")

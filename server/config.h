@@ -15,11 +15,18 @@ enum class MissingGpu { kWarn, kFail };
 enum class LogFormat { kText, kJson };
 enum class LogLevel { kDebug, kInfo, kWarning, kError };
 
+/// From how much work a call goes to the GPU.
+struct GpuThreshold {
+  int64_t amount;
+  bool is_explicit = false;  ///< A flag set it, so it holds even while another process shares the GPU.
+};
+
 /// The flags of winnow-server, whose help text is in flags.cc.
 struct Config {
   std::vector<std::string> listen{"127.0.0.1:50051"};
   std::string metrics_listen = "127.0.0.1:9464";
   std::string health_listen{};
+  std::string shared_memory_listen{};
 
   BackendChoice backend = BackendChoice::kAuto;
   MissingGpu missing_gpu = MissingGpu::kWarn;
@@ -28,9 +35,9 @@ struct Config {
   int cpu_threads = 0;
   int64_t max_batch_size = 256;
   int64_t batch_delay_us = 0;
-  int64_t nms_gpu_from_boxes = 1500;
-  int64_t reduce_gpu_from_elements = 100'000;
-  int64_t detect_gpu_from_scores = 50'000;
+  GpuThreshold nms_gpu_from_boxes{1500};
+  GpuThreshold reduce_gpu_from_elements{100'000};
+  GpuThreshold detect_gpu_from_scores{50'000};
   int64_t retained_bytes = int64_t{256} << 20;
 
   Limits limits{};

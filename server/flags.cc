@@ -23,14 +23,18 @@ class Flags {
   }
 
   template <class T>
-  void number(const std::string& name, T& value, std::type_identity_t<T> least, std::type_identity_t<T> most,
-              const std::string& help) {
+  CLI::Option* number(const std::string& name, T& value, std::type_identity_t<T> least, std::type_identity_t<T> most,
+                      const std::string& help) {
     const auto set = [=, &value](const T& given) {
       if (!(given >= least && given <= most))
         throw CLI::ValidationError(name, concat(given, " is not in [", least, ", ", most, "]"));
       value = given;
     };
-    with_variable(name, app_.add_option_function<T>(name, set, help)->default_str(concat(value)));
+    return with_variable(name, app_.add_option_function<T>(name, set, help)->default_str(concat(value)));
+  }
+
+  void threshold(const std::string& name, GpuThreshold& value, const std::string& help) {
+    number(name, value.amount, 0, INT64_MAX, help)->each([&value](const std::string&) { value.is_explicit = true; });
   }
 
   template <class Enum>
@@ -65,6 +69,8 @@ void add_flags(Flags flags, Config& config) {
   flags.text("--metrics-listen", config.metrics_listen, "HOST:PORT for Prometheus to scrape, or off");
   flags.text("--health-listen", config.health_listen,
              "An address that serves only gRPC health, without TLS, for probes");
+  flags.text("--shared-memory-listen", config.shared_memory_listen,
+             "Path of a socket at which clients on this machine register shared memory; off unless set");
 
   flags.group("Where work runs");
   flags.choice("--backend", config.backend, "auto: the GPU where it is faster; cuda: only the GPU; cpu: only the CPU");
@@ -76,14 +82,17 @@ void add_flags(Flags flags, Config& config) {
   flags.number("--cpu-threads", config.cpu_threads, 0, 1024, "Threads for CPU jobs; 0 is one for each core");
   flags.number("--max-batch-size", config.max_batch_size, 1, 65536, "Calls in one GPU batch; 1 turns batching off");
   flags.number("--batch-delay-us", config.batch_delay_us, 0, 1'000'000, "How long a free stream waits for more calls");
-  flags.number("--nms-gpu-from-boxes", config.nms_gpu_from_boxes, 0, INT64_MAX,
-               "With auto, calls with this many boxes go to the GPU; a merged or ios box counts as 2, a rotated one as "
-               "8, a soft one as 16");
-  flags.number("--reduce-gpu-from-elements", config.reduce_gpu_from_elements, 0, INT64_MAX,
-               "With auto, softmax and logsumexp of this many elements go to the GPU, and topk of a tenth");
-  flags.number("--detect-gpu-from-scores", config.detect_gpu_from_scores, 0, INT64_MAX,
-               "With auto, heads with this many class scores go to the GPU if they need softmax or the score threshold "
-               "is below 0.05");
+  flags.threshold(
+      "--nms-gpu-from-boxes", config.nms_gpu_from_boxes,
+      "With auto, calls with this many boxes go to the GPU; a merged or ios box counts as 2, a rotated one as "
+      "8, a soft one as 16");
+  flags.threshold("--reduce-gpu-from-elements", config.reduce_gpu_from_elements,
+                  "With auto, softmax and logsumexp of this many elements go to the GPU, topk of a tenth, and in "
+                  "shared memory the other reductions of four times as many");
+  flags.threshold(
+      "--detect-gpu-from-scores", config.detect_gpu_from_scores,
+      "With auto, heads with this many class scores go to the GPU if they lie in shared memory, need softmax, or "
+      "have a score threshold below 0.05");
   flags.number("--retained-bytes", config.retained_bytes, 0, INT64_MAX,
                "A stream's buffer that grew past this is freed after its job");
 
@@ -97,6 +106,8 @@ void add_flags(Flags flags, Config& config) {
   flags.number("--max-rank", limits.max_rank, 1, 64, "Axes of a tensor");
   flags.number("--max-queued-bytes", limits.max_queued_bytes, 1024, INT64_MAX / 2,
                "Of calls that wait or run; more get UNAVAILABLE");
+  flags.number("--max-shared-bytes", limits.max_shared_bytes, 1, INT64_MAX / 2,
+               "Of all the regions of shared memory that clients have registered");
   flags.number("--max-incoming-bytes", config.max_incoming_bytes, 0, INT64_MAX / 2,
                "Of messages still being received; past it, open calls are reset. 0 is room for four of the longest");
   flags.number("--max-work-seconds", limits.max_work_seconds, 1e-3, kDay, "A call that computes for longer is stopped");

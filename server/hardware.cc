@@ -1,27 +1,28 @@
 #include "hardware.h"
 
+#include <array>
 #include <utility>
 
+#include "edge/catalog.h"
 #include "operations/call.h"
-#include "winnow/kernels/detect.h"
 #include "winnow/kernels/nms.h"
-#include "winnow/kernels/reduce.h"
 
 namespace winnow::server {
 namespace {
 
 Call& first_call(std::span<Job* const> batch) { return static_cast<Call&>(*batch.front()); }
+int operation_of(std::span<Job* const> batch) { return batch.front()->terms.operation; }
 
 /// Records a batch however it ends.
 class BatchTimer {
  public:
   BatchTimer(Metrics& metrics, Backend backend, std::span<Job* const> batch)
-      : metrics_(metrics), backend_(backend), batch_(batch), trace_(to_string(first_call(batch).operation()).data()) {}
+      : metrics_(metrics), backend_(backend), batch_(batch), trace_(operations()[operation_of(batch)].name.data()) {}
   BatchTimer(const BatchTimer&) = delete;
   BatchTimer& operator=(const BatchTimer&) = delete;
   ~BatchTimer() {
     const Seconds taken = std::chrono::steady_clock::now() - began_at_;
-    metrics_.observe_batch(first_call(batch_).operation(), backend_, batch_.size(), taken.count());
+    metrics_.observe_batch(operation_of(batch_), backend_, batch_.size(), taken.count());
   }
 
  private:
@@ -74,7 +75,7 @@ class CudaExecutor final : public Executor {
                                  .time_stages = true,
                                  .high_priority = size == Size::kSmall,
                                  .raised_priority = size == Size::kLarge}) {
-    warm_up();
+    for (const Operation& operation : operations()) operation.warm_up(context_);
     warm_ = context_.held_memory();
     report_memory();
   }
@@ -84,7 +85,7 @@ class CudaExecutor final : public Executor {
     try {
       for (Job* job : batch) static_cast<Call&>(*job).reserve_for_work();
       Failures failures = first_call(batch).run_batch(batch, context_, stop);
-      metrics_.observe_stages(first_call(batch).operation(), context_.last_batch());
+      metrics_.observe_stages(operation_of(batch), context_.last_batch());
       is_memory_short() ? rest() : report_memory();
       return failures;
     } catch (...) {
@@ -99,30 +100,6 @@ class CudaExecutor final : public Executor {
   }
 
  private:
-  /// CUDA loads a kernel when it is first launched, which takes milliseconds. So does growing a buffer, and the
-  /// frames here are as large as a full batch.
-  void warm_up() {
-    const std::vector<double> zeros(8192);
-    const NmsOptions options;
-    const NmsFrame frame{{zeros.data(), 4096, DType::kFloat32}, {zeros.data(), 1024, DType::kFloat32}};
-    nms(context_,
-        std::vector<NmsTask>(2 * kLargeCallBytes / (frame.boxes.bytes() + frame.scores.bytes()), {frame, &options}));
-
-    const DetectInput head{{{zeros.data(), 6, DType::kFloat32}, {1, 6, 1}}};
-    const DetectOptions rotated_and_soft{.layout = Layout::kYolov8Obb, .nms = {.method = NmsMethod::kSoftLinear}};
-    detect(context_, std::vector<DetectTask>{{&head, &rotated_and_soft}});
-
-    std::vector<ReduceTask> tasks;
-    for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kInt64}) {
-      for (const size_t length : {100, 8192}) {
-        const TensorView input(ArrayView(zeros.data(), length, dtype));
-        for (const ReduceOp op : {ReduceOp::kSum, ReduceOp::kSoftmax}) tasks.push_back({input, {op}});
-        for (const int64_t k : {1, 100}) tasks.push_back({input, {.op = ReduceOp::kTopK, .k = k}});
-      }
-    }
-    reduce(context_, tasks);
-  }
-
   void report_memory() {
     metrics_.change_held_memory(std::exchange(held_, context_.held_memory()), context_.held_memory());
   }
@@ -146,6 +123,24 @@ Outcome<DeviceInfo> Hardware::find_gpu(int device) {
 std::unique_ptr<Executor> Hardware::make_executor(Backend backend, Size size, const Config& config, Metrics& metrics) {
   if (backend == Backend::kCuda) return std::make_unique<CudaExecutor>(size, config, metrics);
   return std::make_unique<CpuExecutor>(metrics);
+}
+
+/// CUDA's events mark the time in which the GPU worked for this process. The rest of the call's time was spent waiting.
+GpuProbe Hardware::make_probe(int device) {
+  const auto context =
+      std::make_shared<CudaContext>(device, ContextOptions{.time_stages = true, .high_priority = true});
+  GpuProbe probe = [context] {
+    const std::array<float, 4> box{};
+    const NmsOptions options;
+    const NmsTask task{{box, std::span(box).first(1)}, &options};
+    const TimePoint began_at = std::chrono::steady_clock::now();
+    if (!attempt([&] { return nms(*context, {&task, 1}); }).ok()) return Seconds::zero();  // A lane will report it.
+    const Seconds taken = std::chrono::steady_clock::now() - began_at;
+    const BatchReport report = context->last_batch();
+    return taken - Seconds(report.upload_seconds + report.kernel_seconds + report.download_seconds);
+  };
+  probe();  // The first allocates.
+  return probe;
 }
 
 }  // namespace winnow::server

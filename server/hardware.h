@@ -4,6 +4,7 @@
 
 #include "config.h"
 #include "metrics.h"
+#include "routing/gpu_watch.h"
 #include "scheduler/job.h"
 
 namespace winnow::server {
@@ -22,6 +23,9 @@ class Hardware {
   /// Ready for work: kernels are loaded and buffers have their usual size. One for the CPU serves any number of
   /// threads.
   virtual std::unique_ptr<Executor> make_executor(Backend backend, Size size, const Config& config, Metrics& metrics);
+
+  /// Only if `find_gpu` found one.
+  virtual GpuProbe make_probe(int device);
 
   virtual TimePoint now() { return std::chrono::steady_clock::now(); }
 };

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <utility>
 
+#include "edge/catalog.h"
 #include "log.h"
 
 namespace winnow::server {
@@ -79,9 +80,9 @@ using namespace series;
 struct Metrics::Series {
   Registry r;
 
-  std::map<Method, MethodSeries> methods;
-  std::map<std::pair<Operation, Backend>, RouteSeries> routes;
-  std::map<Operation, StageSeries> stages;
+  std::map<std::string_view, MethodSeries> methods;
+  std::map<std::pair<int, Backend>, RouteSeries> routes;
+  std::map<int, StageSeries> stages;
   std::map<Backend, LaneSeries> lanes;
 
   Counter& frames = r.counter("nms_frames_total", "Frames answered.");
@@ -91,6 +92,13 @@ struct Metrics::Series {
   Counter& dropped = invalid_rows("dropped");
   Counter& rejected = invalid_rows("rejected");
   Counter& elements = r.counter("reduce_elements_total", "Elements reduced.");
+  Counter& diverted = r.counter("diverted_total", "Calls that went to the CPU because the GPU was shared.");
+  Counter& bytes_by_value = input_bytes("value");
+  Counter& bytes_by_reference = input_bytes("reference");
+  Gauge& shared_regions = r.gauge("shared_memory_regions", "Regions of shared memory that are mapped.");
+  Gauge& shared_bytes = r.gauge("shared_memory_bytes", "The size of those regions.");
+  Gauge& gpu_shared = r.gauge("gpu_shared", "1 while another process keeps the GPU busy.");
+  Gauge& gpu_wait = r.gauge("gpu_wait_seconds", "The wait for a turn on the GPU: the median of the last five probes.");
   Gauge& queued_bytes = r.gauge("queued_bytes", "Memory of the calls that are waiting or running on a lane.");
   Gauge& open_streams = r.gauge("open_streams", "Open Stream calls.");
   Gauge& gpu_up = r.gauge("gpu_up", "1 while a GPU is in use and working.");
@@ -120,6 +128,9 @@ struct Metrics::Series {
     return r.counter("nms_invalid_rows_total", "Invalid rows that were left out, or that failed their call.",
                      {{"action", action}});
   }
+  Counter& input_bytes(const std::string& via) {
+    return r.counter("input_bytes_total", "Bytes of requests, and of their arrays in shared memory.", {{"via", via}});
+  }
   Gauge& buffers(const std::string& kind) {
     return r.gauge("gpu_buffer_bytes", "Memory held by the CUDA streams' buffers.", {{"kind", kind}});
   }
@@ -128,25 +139,29 @@ struct Metrics::Series {
 Metrics::Metrics(const ServerInfo& info) : series_(std::make_unique<Series>()) {
   Series& s = *series_;
   Registry& r = s.r;
-  for (const Method method : all<Method>()) {
+  std::vector<std::string_view> methods{kInfoMethod, kStreamMethod};
+  for (const Operation& operation : operations()) methods.push_back(operation.method);
+  for (const std::string_view method : methods) {
     MethodSeries series{
-        r.seconds("call", "From a call's arrival until its reply is ready.", {{"method", label(method)}})};
-    for (const Code code : {Code::kOk, Code::kCancelled, Code::kInvalidArgument, Code::kDeadlineExceeded,
-                            Code::kResourceExhausted, Code::kInternal, Code::kUnavailable, Code::kUnauthenticated}) {
+        r.seconds("call", "From a call's arrival until its reply is ready.", {{"method", std::string(method)}})};
+    for (const Code code :
+         {Code::kOk, Code::kCancelled, Code::kInvalidArgument, Code::kDeadlineExceeded, Code::kResourceExhausted,
+          Code::kInternal, Code::kUnavailable, Code::kUnauthenticated, Code::kNotFound, Code::kFailedPrecondition}) {
       series.calls.emplace(
           code, r.counter("calls_total", "Calls finished. A message on a stream counts as a call of its method.",
-                          {{"method", label(method)}, {"code", label(code)}}));
+                          {{"method", std::string(method)}, {"code", label(code)}}));
     }
     s.methods.emplace(method, series);
   }
-  for (const Operation operation : all<Operation>()) {
-    const Labels of{{"operation", label(operation)}};
+  for (int operation = 0; operation < std::ssize(operations()); ++operation) {
+    const std::string name(operations()[operation].name);
+    const Labels of{{"operation", name}};
     s.stages.emplace(operation, StageSeries{r.seconds("upload", "A batch's copy to the GPU, from CUDA events.", of),
                                             r.seconds("kernel", "A batch's kernels, from CUDA events.", of),
                                             r.seconds("download", "A batch's copy from the GPU, from CUDA events.", of),
                                             r.counter("kernel_launches_total", "Kernels launched.", of)});
     for (const Backend backend : all<Backend>()) {
-      const Labels route{{"operation", label(operation)}, {"backend", label(backend)}};
+      const Labels route{{"operation", name}, {"backend", label(backend)}};
       s.routes.emplace(
           std::pair(operation, backend),
           RouteSeries{r.counter("routed_total", "Valid calls, by where they were sent.", route),
@@ -196,28 +211,28 @@ std::string Metrics::scrape(size_t queued_bytes) {
 
 void Metrics::count_refused_connection() { series_->refused_connections.Increment(); }
 
-void Metrics::count_call(Method method, Code code, double seconds) {
+void Metrics::count_call(std::string_view method, Code code, double seconds) {
   MethodSeries& series = series_->methods.at(method);
   series.calls.at(series.calls.contains(code) ? code : Code::kInternal).Increment();
   series.duration.Observe(seconds);
 }
 
-void Metrics::count_route(Operation operation, Backend backend) {
+void Metrics::count_route(int operation, Backend backend) {
   series_->routes.at({operation, backend}).routed.Increment();
 }
 
-void Metrics::observe_queue(Operation operation, const Execution& execution) {
+void Metrics::observe_queue(int operation, const Execution& execution) {
   series_->routes.at({operation, execution.backend}).queue.Observe(execution.queue_seconds);
 }
 
-void Metrics::observe_batch(Operation operation, Backend backend, size_t size, double seconds) {
+void Metrics::observe_batch(int operation, Backend backend, size_t size, double seconds) {
   const RouteSeries& series = series_->routes.at({operation, backend});
   series.batch_size.Observe(static_cast<double>(size));
   series.compute.Observe(seconds);
   series_->lanes.at(backend).busy.Increment(seconds);
 }
 
-void Metrics::observe_stages(Operation operation, const BatchReport& report) {
+void Metrics::observe_stages(int operation, const BatchReport& report) {
   const StageSeries& series = series_->stages.at(operation);
   series.upload.Observe(report.upload_seconds);
   series.kernel.Observe(report.kernel_seconds);
@@ -225,12 +240,19 @@ void Metrics::observe_stages(Operation operation, const BatchReport& report) {
   series.launches.Increment(report.launches);
 }
 
-void Metrics::count_frame(size_t rows, size_t kept, int64_t dropped, bool truncated) {
-  series_->frames.Increment();
-  series_->boxes_in.Increment(static_cast<double>(rows));
-  series_->boxes_kept.Increment(static_cast<double>(kept));
-  if (dropped > 0) series_->dropped.Increment(static_cast<double>(dropped));
-  if (truncated) series_->truncated.Increment();
+void Metrics::count_diverted() { series_->diverted.Increment(); }
+
+void Metrics::count_input(size_t bytes_by_value, size_t bytes_by_reference) {
+  series_->bytes_by_value.Increment(static_cast<double>(bytes_by_value));
+  if (bytes_by_reference > 0) series_->bytes_by_reference.Increment(static_cast<double>(bytes_by_reference));
+}
+
+void Metrics::count_frames(const FrameCounts& counts) {
+  series_->frames.Increment(static_cast<double>(counts.frames));
+  series_->boxes_in.Increment(static_cast<double>(counts.rows));
+  series_->boxes_kept.Increment(static_cast<double>(counts.kept));
+  if (counts.dropped > 0) series_->dropped.Increment(static_cast<double>(counts.dropped));
+  if (counts.truncated > 0) series_->truncated.Increment(static_cast<double>(counts.truncated));
 }
 
 void Metrics::count_rejected_row() { series_->rejected.Increment(); }
@@ -244,5 +266,15 @@ void Metrics::change_held_memory(const HeldMemory& before, const HeldMemory& aft
 }
 
 void Metrics::set_gpu_up(bool up) { series_->gpu_up.Set(up ? 1 : 0); }
+
+void Metrics::set_gpu_sharing(bool is_shared, Seconds wait) {
+  series_->gpu_shared.Set(is_shared ? 1 : 0);
+  series_->gpu_wait.Set(wait.count());
+}
+
+void Metrics::set_shared_memory(size_t regions, size_t bytes) {
+  series_->shared_regions.Set(static_cast<double>(regions));
+  series_->shared_bytes.Set(static_cast<double>(bytes));
+}
 
 }  // namespace winnow::server

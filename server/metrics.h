@@ -3,13 +3,25 @@
 #include <memory>
 #include <string>
 
-#include "operations/operation.h"
 #include "scheduler/job.h"
 
 namespace winnow::server {
 
+/// Of the frames or images of one call.
+struct FrameCounts {
+  size_t frames = 0, rows = 0, kept = 0, dropped = 0, truncated = 0;
+
+  void add(size_t its_rows, size_t its_kept, int64_t its_dropped, bool is_truncated) {
+    ++frames;
+    rows += its_rows;
+    kept += its_kept;
+    dropped += its_dropped;
+    truncated += is_truncated ? 1 : 0;
+  }
+};
+
 /// The Prometheus series. All exist from the start, since looking one up costs twenty times as much as updating it.
-/// Safe from any thread.
+/// An operation is given by its place in `operations()`. Safe from any thread.
 class Metrics {
  public:
   explicit Metrics(const ServerInfo& info);
@@ -21,12 +33,14 @@ class Metrics {
   std::string scrape(size_t queued_bytes);
 
   void count_refused_connection();
-  void count_call(Method method, Code code, double seconds);
-  void count_route(Operation operation, Backend backend);
-  void observe_queue(Operation operation, const Execution& execution);
-  void observe_batch(Operation operation, Backend backend, size_t size, double seconds);
-  void observe_stages(Operation operation, const BatchReport& report);
-  void count_frame(size_t rows, size_t kept, int64_t dropped, bool truncated);
+  void count_call(std::string_view method, Code code, double seconds);
+  void count_route(int operation, Backend backend);
+  void observe_queue(int operation, const Execution& execution);
+  void observe_batch(int operation, Backend backend, size_t size, double seconds);
+  void observe_stages(int operation, const BatchReport& report);
+  void count_diverted();
+  void count_input(size_t bytes_by_value, size_t bytes_by_reference);
+  void count_frames(const FrameCounts& counts);
   void count_rejected_row();
   void count_elements(size_t elements);
 
@@ -34,6 +48,8 @@ class Metrics {
   void add_open_streams(int change);
   void change_held_memory(const HeldMemory& before, const HeldMemory& after);
   void set_gpu_up(bool up);
+  void set_gpu_sharing(bool is_shared, Seconds wait);
+  void set_shared_memory(size_t regions, size_t bytes);
 
  private:
   struct Series;

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "edge/listener.h"
+#include "edge/registrar.h"
 #include "edge/service.h"
 #include "log.h"
 #include "memory.h"
@@ -26,6 +27,7 @@ constexpr size_t kLeastIncomingBytes = size_t{4} << 20;
 
 ServerInfo describe(const Config& config, Hardware& hardware) {
   ServerInfo info{WINNOW_VERSION, Backend::kCpu, "", cpu_target(), std::nullopt, config.limits};
+  if (config.shared_memory_listen.empty()) info.limits.max_shared_bytes = 0;
   const std::string on_cpu = concat("all work runs on the CPU (", info.cpu_target, ")");
   if (config.backend == BackendChoice::kCpu) {
     info.backend_note = concat(on_cpu, ", as --backend cpu asks");
@@ -84,7 +86,7 @@ SchedulerOptions scheduler_options(const Config& config) {
 }
 
 struct ConnectionLimits {
-  size_t main, health;
+  size_t main, health, regions;
 };
 
 /// Shares the descriptors out, so that probes and scrapes find one however many callers connect.
@@ -93,12 +95,13 @@ ConnectionLimits connection_limits(const Config& config) {
   const int descriptors = raise_descriptor_limit();
   const int spare = std::max(descriptors - kOtherFiles, descriptors / 4);
   const int health = std::clamp(spare / 8, 1, 1024);
-  const int main = std::clamp(spare - health, 1, config.max_connections);
+  const int regions = config.shared_memory_listen.empty() ? 0 : std::clamp(spare / 4, 1, 4096);
+  const int main = std::clamp(spare - health - regions, 1, config.max_connections);
   if (main < config.max_connections) {
     log(LogLevel::kWarning, concat("the limit of ", descriptors, " open files allows ", main,
                                    " connections, fewer than --max-connections ", config.max_connections));
   }
-  return {static_cast<size_t>(main), static_cast<size_t>(health)};
+  return {static_cast<size_t>(main), static_cast<size_t>(health), static_cast<size_t>(regions)};
 }
 
 size_t max_incoming_bytes(const Config& config) {
@@ -126,11 +129,13 @@ struct Server::Parts {
         on_fault(std::move(fault_handler)),
         info(describe(config, hardware)),
         metrics(info),
+        regions(info.limits.max_shared_bytes, info.device ? std::optional(config.device) : std::nullopt, metrics),
         scheduler(
             scheduler_options(config), make_lanes(config, info.backend, hardware, metrics),
             hardware.make_executor(Backend::kCpu, Size::kTiny, config, metrics),
             [this](const std::string& reason) { lose_gpu(reason); }, [&hardware] { return hardware.now(); }),
-        dispatcher(config, info.backend, scheduler, metrics),
+        router(config.backend, info.device ? hardware.make_probe(config.device) : nullptr, scheduler, metrics),
+        dispatcher(config, regions, router, scheduler, metrics),
         service(dispatcher, info) {}
 
   Parts(const Parts&) = delete;
@@ -169,7 +174,9 @@ struct Server::Parts {
   const std::function<void()> on_fault;
   const ServerInfo info;
   Metrics metrics;
+  Regions regions;
   Scheduler scheduler;
+  Router router;
   Dispatcher dispatcher;
   Service service;
 
@@ -177,6 +184,7 @@ struct Server::Parts {
   bool faulted = false;
   std::list<Listener> listeners;  ///< The first has the service.
 
+  std::optional<Registrar> registrar;
   std::optional<MetricsPage> metrics_page;
   std::jthread memory_follower;
   std::string address, metrics_address = "off", health_address;
@@ -196,6 +204,9 @@ Server::Server(Config config, Hardware& hardware, std::function<void()> on_fault
     log(LogLevel::kWarning, "refusing connections: as many are open as --max-connections and the limit on files allow");
   };
   const auto on_death = [&p](const std::string& why) { p.fail(concat("a listening socket is dead: ", why)); };
+
+  // Before gRPC, so that a client which finds that its regions are gone can register them again at once.
+  if (!p.config.shared_memory_listen.empty()) p.registrar.emplace(p.config, connections.regions, p.regions);
 
   const std::lock_guard lock(p.listeners_mutex);
   const Listener& main = p.listeners.emplace_back(
@@ -227,7 +238,8 @@ Server::Server(Config config, Hardware& hardware, std::function<void()> on_fault
   std::string others;
   for (size_t i = 1; i < main.addresses().size(); ++i) others += " and " + main.addresses()[i];
   log(LogLevel::kInfo, concat("ready: gRPC on ", p.address, others, ", metrics on ", p.metrics_address,
-                              p.health_address.empty() ? "" : ", health on ", p.health_address));
+                              p.health_address.empty() ? "" : ", health on ", p.health_address,
+                              p.registrar ? ", shared memory on " : "", p.config.shared_memory_listen));
 }
 
 Server::~Server() { stop(); }
@@ -250,6 +262,7 @@ void Server::stop() {
     listeners.swap(parts_->listeners);
   }
   for (Listener& listener : listeners) listener.shut_down();
+  parts_->registrar.reset();
 }
 
 }  // namespace winnow::server

@@ -23,8 +23,8 @@ namespace winnow::server {
 namespace {
 
 /// Without a descriptor if it fails, and `errno` then says why.
-Descriptor listen_at(const sockaddr* address, socklen_t length) {
-  Descriptor listener(socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+Descriptor listen_at(const sockaddr* address, socklen_t length, int type) {
+  Descriptor listener(socket(address->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (listener.get() < 0) return listener;
   const int on = 1;
   const int off = 0;
@@ -39,11 +39,8 @@ in_port_t& port_of(sockaddr* address) { return reinterpret_cast<sockaddr_in*>(ad
 
 }  // namespace
 
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
-}
-
-BoundAddress::BoundAddress(const std::string& address, const char* flag) : address_(address), flag_(flag) {
+BoundAddress::BoundAddress(const std::string& address, const char* flag, int socket_type)
+    : address_(address), flag_(flag), socket_type_(socket_type) {
   address.starts_with("unix:") || address.starts_with("unix-abstract:") ? bind_unix() : bind_tcp();
 }
 
@@ -78,7 +75,7 @@ void BoundAddress::bind_tcp() {
   for (; found != nullptr; found = found->ai_next) {
     if (!seen.emplace(reinterpret_cast<const char*>(found->ai_addr), found->ai_addrlen).second) continue;
     port_of(found->ai_addr) = htons(port);
-    Descriptor listener = listen_at(found->ai_addr, found->ai_addrlen);
+    Descriptor listener = listen_at(found->ai_addr, found->ai_addrlen, socket_type_);
     if (listener.get() < 0 && (errno == EADDRNOTAVAIL || errno == EAFNOSUPPORT)) continue;
     if (listener.get() < 0) fail(std::strerror(errno));
     getsockname(listener.get(), found->ai_addr, &found->ai_addrlen);
@@ -105,7 +102,7 @@ void BoundAddress::bind_unix() {
     if (stat(name.c_str(), &file) == 0 && S_ISSOCK(file.st_mode)) unlink(name.c_str());
   }
   const auto length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + name.size() + 1);
-  Descriptor listener = listen_at(reinterpret_cast<const sockaddr*>(&address), length);
+  Descriptor listener = listen_at(reinterpret_cast<const sockaddr*>(&address), length, socket_type_);
   if (listener.get() < 0) fail(std::strerror(errno));
   sockets_.push_back(std::move(listener));
   if (!is_abstract) socket_file_ = name;

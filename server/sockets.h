@@ -1,35 +1,20 @@
 #pragma once
 
+#include <sys/socket.h>
+
 #include <string>
-#include <utility>
 #include <vector>
 
+#include "wire/descriptor.h"
+
 namespace winnow::server {
-
-/// Owns a file descriptor.
-class Descriptor {
- public:
-  explicit Descriptor(int number = -1) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(other.release()) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor();
-
-  int get() const { return number_; }
-  int release() { return std::exchange(number_, -1); }
-
- private:
-  int number_;
-};
 
 /// The listening sockets of one address: several if its host has several.
 class BoundAddress {
  public:
   /// `address` is HOST:PORT, unix:PATH or unix-abstract:NAME, and `flag` is where it came from. Throws if it cannot be
   /// had.
-  BoundAddress(const std::string& address, const char* flag);
+  BoundAddress(const std::string& address, const char* flag, int socket_type = SOCK_STREAM);
   BoundAddress(const BoundAddress&) = delete;
   BoundAddress& operator=(const BoundAddress&) = delete;
   ~BoundAddress();
@@ -46,6 +31,7 @@ class BoundAddress {
 
   std::string address_;
   const char* flag_;
+  int socket_type_;
   std::vector<Descriptor> sockets_;
   std::string socket_file_;
   Descriptor socket_file_lock_;

@@ -62,14 +62,20 @@ if(WINNOW_HAS_CUDA)
   target_link_libraries(winnow-faulty-server PRIVATE winnow_server CUDA::cudart_static)
 endif()
 
+add_executable(stream-driver client/stream_driver.cc)
+target_link_libraries(stream-driver PRIVATE winnow::client)
+
 winnow_test(service-test
   SOURCES
     client/files_test.cc
+    client/sift_test.cc
     server/answers_test.cc
     server/call_ends_test.cc
     server/resources_test.cc
+    server/routing_test.cc
     server/running.cc
     server/scheduler_test.cc
+    server/shared_memory_test.cc
   LIBRARIES winnow_server winnow::client winnow_files)
 
 if(WINNOW_SANITIZE MATCHES thread)

@@ -1,11 +1,10 @@
 #include "cli/calls.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 
+#include "cli/flag_names.h"
 #include "cli/terminal.h"
-#include "files/text.h"
 
 namespace winnow::cli {
 namespace {
@@ -15,49 +14,33 @@ constexpr int64_t kCallBytes = int64_t{16} << 20;
 /// What an image costs besides its numbers, in a message or in the server's queue.
 constexpr size_t kImageOverheadBytes = 768;
 
-/// Takes "WORD 12" and the punctuation after it from the front of a message.
-std::optional<size_t> take_place(std::string_view& message, std::string_view word) {
-  if (!message.starts_with(word)) return std::nullopt;
-  const size_t end = message.find_first_of(":,");
-  if (end == std::string_view::npos) return std::nullopt;
-  const std::optional<size_t> number = files::number_in<size_t>(message.substr(word.size(), end - word.size()));
-  if (number) message = files::trimmed(message.substr(end + 1));
-  return number;
+void replace_all(std::string& text, std::string_view words, std::string_view replacement) {
+  for (size_t at = text.find(words); at != std::string::npos; at = text.find(words, at + replacement.size()))
+    text.replace(at, words.size(), replacement);
 }
 
-/// The server names options as its API does.
-std::string with_flags(std::string_view message) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 14> kFlags{
-      {{"iou_threshold", "--iou"},
-       {"score_threshold", "--score-threshold"},
-       {"max_candidates", "--max-candidates"},
-       {"max_per_class", "--max-per-class"},
-       {"max_output", "--max-output"},
-       {"box_format", "--box-format"},
-       {"set invalid", "set --invalid"},
-       {"class_agnostic", "--class-agnostic"},
-       {"multi_label", "--multi-label"},
-       {"set channels_last to true", "give --channels-last"},
-       {"set channels_last to false", "give --channels-first"},
-       {"class_count", "--class-count"},
-       {"background_class", "--background-class"},
-       {"the network's size", "--network-size"}}};
-  std::string text(message);
-  for (const auto& [option, flag] : kFlags) {
-    for (size_t at = text.find(option); at != std::string::npos; at = text.find(option, at + flag.size()))
-      text.replace(at, option.size(), flag);
-  }
+/// The server names options as its API does. A name of one word may be mere prose, and so is left.
+std::string with_flags(std::string text) {
+  replace_all(text, "set invalid", "set --invalid");
+  replace_all(text, "set channels_last to true", "give --channels-last");
+  replace_all(text, "set channels_last to false", "give --channels-first");
+  replace_all(text, "the network's size", "--network-size");
+  replace_all(text, "box_format", "--box-format");
+  const auto spell = [&text](const FieldNames& names, const auto& /*value*/) {
+    if (!names.help.empty() && names.name.find('_') != std::string_view::npos)
+      replace_all(text, names.name, flag_of(names));
+  };
+  const DetectOptions options;
+  for_each_field(options, spell);
+  for_each_field(options.nms, spell);
   return text;
 }
 
 Error reworded(const Error& error, const Work& work, size_t first, size_t count) {
   if (error.code() != Code::kInvalidArgument && error.code() != Code::kResourceExhausted) return error;
-  std::string_view message = error.what();
-  std::optional<size_t> image = take_place(message, "frame ");
-  if (!image) image = take_place(message, "image ");
-  if (!image || *image >= count) return {error.code(), with_flags(error.what())};
-  const std::optional<size_t> row = take_place(message, "row ");
-  return Error(error.code(), with_flags(message)).within(work.place(first + *image, row));
+  const auto& [image, row, option, cause] = error.details();
+  if (!image || static_cast<size_t>(*image) >= count) return {error.code(), with_flags(error.what())};
+  return Error(error.code(), with_flags(cause)).within(work.place(first + *image, row));
 }
 
 }  // namespace

@@ -53,7 +53,9 @@ DetectReply detect(Client& client, const Tensor& head, const DetectArguments& ar
     return reply.execution;
   };
   const std::vector<size_t> bytes(images, bytes_per_image(head) + (scores ? bytes_per_image(*scores) : 0));
-  const auto place = [&name](size_t image, std::optional<size_t> /*row*/) { return concat(name, ": image ", image); };
+  const auto place = [&name](size_t image, std::optional<size_t> anchor) {
+    return concat(name, ": image ", image, anchor ? concat(": anchor ", *anchor) : "");
+  };
   all.execution = call_in_turn(client, {bytes, std::span(options.nms.per_class).size_bytes(), call, place});
   return all;
 }

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "cli/flag_names.h"
 
 namespace winnow::cli {
 namespace {
@@ -11,8 +12,8 @@ using Json = nlohmann::ordered_json;
 
 /// One fact, with its key in JSON and its label for people.
 struct Fact {
-  const char* key;
-  const char* label;
+  std::string key;
+  std::string label;
   Json value;
 };
 
@@ -47,14 +48,11 @@ std::vector<Fact> facts_of(const DeviceInfo& device) {
 }
 
 std::vector<Fact> facts_of(const Limits& limits) {
-  return {{"max_message_bytes", "--max-message-bytes", limits.max_message_bytes},
-          {"max_boxes_per_frame", "--max-boxes-per-frame", limits.max_boxes_per_frame},
-          {"max_soft_boxes_per_frame", "--max-soft-boxes-per-frame", limits.max_soft_boxes_per_frame},
-          {"max_frames_per_call", "--max-frames-per-call", limits.max_frames_per_call},
-          {"max_rank", "--max-rank", limits.max_rank},
-          {"max_queued_bytes", "--max-queued-bytes", limits.max_queued_bytes},
-          {"max_work_seconds", "--max-work-seconds", limits.max_work_seconds},
-          {"max_stream_in_flight", "--max-stream-in-flight", limits.max_stream_in_flight}};
+  std::vector<Fact> facts;
+  for_each_field(limits, [&facts](const FieldNames& names, auto value) {
+    facts.push_back({std::string(names.name), flag_of(names), value});
+  });
+  return facts;
 }
 
 Json json_of(const std::vector<Fact>& facts) {

@@ -1,7 +1,6 @@
 // The winnow command's flags.
 
 #include "cli/commands.h"
-#include "cli/detect_flags.h"
 #include "cli/nms_flags.h"
 #include "cli/server_flags.h"
 
@@ -62,7 +61,8 @@ CLI::App& add_detect(CLI::App& app, DetectArguments& arguments, OutputFlags& out
   add_shape(detect, "--scores-shape", arguments.scores_shape, "That file is a raw tensor of this shape")->needs(scores);
 
   detect.option_defaults()->group("Decoding");
-  add_head_flags(detect, options)->required();
+  add_option_flags(detect, options);
+  detect.get_option("--layout")->required();
   const auto take_sizes = [&arguments](const std::vector<std::string>& sizes) {
     for (const std::string& size : sizes) arguments.image_sizes.push_back(size_in("--image-size", size));
   };
@@ -71,20 +71,10 @@ CLI::App& add_detect(CLI::App& app, DetectArguments& arguments, OutputFlags& out
           "--image-size", take_sizes, "Of the source image, to give boxes in its pixels; once, or once for each")
       ->allow_extra_args(false)
       ->type_name("WxH");
-  add_choice<Resize>(detect, "--resize", options.resize,
-                     "How the image was fitted to the network; letterbox unless set");
   add_choice<BoxFormat>(detect, "--box-format", options.nms.box_format, "For boxes_scores; xyxy unless set");
-  add_choice<Activation>(detect, "--activation", options.activation, "For boxes_scores: what turns logits into scores");
-  add_optional(detect, "--background-class", options.background_class,
-               "For boxes_scores: a column that is never detected");
-  detect.add_flag("--multi-label", options.multi_label, "An anchor is a candidate for each class above the threshold");
-  detect.add_flag("--extras", options.return_extras, "Give the extra columns, such as keypoints, too");
 
   add_nms_flags(detect, options.nms, arguments.classes);
   detect.get_option("--score-threshold")->default_str(concat(kDetectScoreThreshold));
-  detect.add_flag("--class-agnostic", options.class_agnostic, "Boxes of different classes suppress each other too");
-  add_switch(detect, "--suppress", "--no-suppress", options.suppress,
-             "Run NMS, as all layouts but end_to_end do unless told not to");
   add_output_flags(detect, output, "Write the detections as CSV");
   return detect;
 }
@@ -93,9 +83,8 @@ CLI::App& add_reduce(CLI::App& app, ReduceArguments& arguments) {
   CLI::App& reduce = add_command(app, "reduce", "Reduce a tensor, whole or along one axis",
                                  "  winnow reduce logits.npy --op topk --k 5 --axis -1\n"
                                  "  winnow reduce depth.raw --shape 480,640 --dtype float16 --op max");
-  add_choice<ReduceOp>(reduce, "--op", arguments.options.op, "The operation")->required();
-  add_optional(reduce, "--axis", arguments.options.axis, "Negative counts from the end; the whole tensor unless set");
-  add_optional(reduce, "-k,--k", arguments.options.k, "How many topk gives");
+  add_option_flags(reduce, arguments.options);
+  reduce.get_option("--op")->required()->default_str("");
   add_file(reduce, arguments.file, "A tensor, as .npy, CSV ([rows, columns]), or raw with --shape");
   return reduce;
 }

@@ -3,7 +3,7 @@
 // The flags of suppression, which winnow nms and winnow detect share.
 
 #include "cli/commands.h"
-#include "cli/read_flags.h"
+#include "cli/option_flags.h"
 
 namespace winnow::cli {
 
@@ -23,22 +23,10 @@ inline void add_class_threshold(CLI::App& app, const std::string& flag, std::vec
 
 inline void add_nms_flags(CLI::App& app, NmsOptions& options, ClassFlags& classes) {
   app.option_defaults()->group("Suppression");
-  app.add_option("--iou", options.iou_threshold, "A kept box suppresses those that it overlaps by more")
-      ->capture_default_str();
-  add_optional(app, "--score-threshold", options.score_threshold, "Only scores above this take part");
+  add_option_flags(app, options);
   add_class_threshold(app, "--class-iou", classes.iou, 0, 1, "--iou for one class");
   add_class_threshold(app, "--class-score-threshold", classes.score, -INFINITY, INFINITY,
                       "--score-threshold for one class");
-  add_choice<Metric>(app, "--metric", options.metric,
-                     "Intersection over the union (unless set), or over the smaller box");
-  add_choice<NmsMethod>(app, "--method", options.method,
-                        "What a kept box does to those that it overlaps; greedy unless set");
-  app.add_option("--sigma", options.sigma, "Of soft_gaussian")->capture_default_str();
-  add_optional(app, "--max-candidates", options.max_candidates, "Only this many of an image's best boxes take part");
-  add_optional(app, "--max-per-class", options.max_per_class, "Keep at most this many of each class in an image");
-  add_optional(app, "--max-output", options.max_output, "Keep at most this many in an image");
-  add_choice<InvalidRows>(app, "--invalid", options.invalid,
-                          "What to do about NaN and swapped corners; reject unless set");
 }
 
 }  // namespace winnow::cli

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "cli/app.h"
+#include "cli/option_flags.h"
 #include "winnow/client.h"
 
 namespace winnow::cli {
@@ -28,6 +28,11 @@ struct ServerFlags {
     app.add_option("--tls-server-name", options.tls_server_name,
                    "Use TLS, expecting this name in the servers' certificates and not the first host of --server");
     app.add_option("--token-file", options.token_file, "File of the bearer token")->envname("WINNOW_TOKEN_FILE");
+    app.add_option("--shared-memory", options.shared_memory,
+                   "Send tensors by reference; the server's --shared-memory-listen")
+        ->type_name("PATH");
+    add_switch(app, "--sift", "--no-sift", options.sift,
+               "Send only the anchors of a head that can matter; unless set, where that pays");
   }
 };
 

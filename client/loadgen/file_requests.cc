@@ -12,7 +12,7 @@ std::vector<Request> head_requests(const TrafficOptions& options) {
   for (const std::string& path : options.files) {
     const auto head = std::make_shared<const Tensor>(cli::read_aloud(files::read_head, path, options.read));
     try {
-      requests.push_back(detect_request(head, {*head}, detect_options, options.check));
+      requests.push_back(detect_request(head, {*head}, detect_options, options));
     } catch (const Error& error) {
       throw error.within(files::name_of(path));
     }

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "cli/detect_flags.h"
 #include "cli/server_flags.h"
 #include "loadgen/report.h"
 
@@ -52,10 +51,7 @@ void add_flags(CLI::App& app, Arguments& arguments) {
       ->delimiter(',')
       ->default_str("detector-1000");
   app.add_option("--frames-per-call", traffic.frames_per_call, "For NMS")->check(CLI::Range(1, 1 << 20));
-  app.add_option("--iou", traffic.nms.iou_threshold, "For NMS and Detect, as are the next three");
-  cli::add_optional(app, "--score-threshold", traffic.nms.score_threshold, "Only scores above this take part");
-  cli::add_choice<Metric>(app, "--metric", traffic.nms.metric, "How boxes overlap");
-  cli::add_choice<NmsMethod>(app, "--method", traffic.nms.method, "What a kept box does to those it overlaps");
+  cli::add_option_flags(app, traffic.nms, {"iou_threshold", "score_threshold", "metric", "method"});
   app.add_flag("--classes", traffic.with_classes, "Send the classes of named workloads");
   app.add_option("--variants", traffic.variants, "Differing inputs for each workload, up to 64 MiB")
       ->check(CLI::Range(1, 1 << 20));
@@ -69,7 +65,9 @@ void add_flags(CLI::App& app, Arguments& arguments) {
           ->default_str("");
   cli::add_read_flags(app, traffic.read);
   cli::add_column_flags(app, traffic.read);
-  cli::add_head_flags(app, traffic.file_heads)->needs(file);
+  cli::add_option_flags(app, traffic.file_heads,
+                        {"layout", "channels_last", "class_count", "normalized", "network_size"});
+  app.get_option("--layout")->needs(file);
 
   app.option_defaults()->group("Verdict");
   CLI::Option* budget = cli::add_optional(app, "--p99-budget-ms", arguments.budget_ms, "Fail if p99 is above this")
@@ -137,6 +135,9 @@ int run(int argc, char** argv) {
       "5\n  winnow-loadgen --sweep --p99-budget-ms 2 --duration 3");
   add_flags(app, arguments);
   return cli::parse_and_run(app, argc, argv, [&] {
+    const cli::ServerFlags& server = arguments.server;
+    if (!server.options.shared_memory.empty())
+      arguments.traffic.memory = std::make_shared<InputMemory>(server.target, server.options);
     const Traffic traffic(arguments.traffic);
     const Report report =
         arguments.sweep ? sweep(arguments, traffic) : Report{run_with_progress(arguments, traffic, arguments.run)};

@@ -24,7 +24,13 @@ Request make_request(Call call, Start start, Judge judge) {
 std::vector<Request> nms_requests(std::vector<KnownFrame> frames, const NmsOptions& nms_options,
                                   const TrafficOptions& options) {
   CpuContext context;
-  for (KnownFrame& known : frames) known.expected = nms(context, known.frame, nms_options);
+  for (auto& [owner, frame, expected] : frames) {
+    expected = nms(context, frame, nms_options);
+    if (!options.memory) continue;
+    options.memory->take_in(frame.boxes);
+    options.memory->take_in(frame.scores);
+    if (frame.classes) options.memory->take_in(*frame.classes);
+  }
   const auto pool = std::make_shared<const std::vector<KnownFrame>>(std::move(frames));
 
   std::vector<Request> requests;
@@ -48,28 +54,32 @@ std::vector<Request> nms_requests(std::vector<KnownFrame> frames, const NmsOptio
   return requests;
 }
 
-Request reduce_request(workloads::Reduction reduction, bool check) {
+Request reduce_request(workloads::Reduction reduction, const TrafficOptions& options) {
   CpuContext context;
   const auto sent = std::make_shared<const workloads::Reduction>(std::move(reduction));
+  TensorView input = sent->input;
+  if (options.memory) options.memory->take_in(input.elements);
   return make_request<ReduceReply>(
-      [sent](Caller& caller) { return caller.reduce(sent->input, sent->options); },
-      [sent](Caller& caller, Timeout timeout, Callback<ReduceReply> done) {
-        caller.reduce_then(sent->input, sent->options, timeout, std::move(done));
+      [sent, input](Caller& caller) { return caller.reduce(input, sent->options); },
+      [sent, input](Caller& caller, Timeout timeout, Callback<ReduceReply> done) {
+        caller.reduce_then(input, sent->options, timeout, std::move(done));
       },
-      [expected = reduce(context, sent->input, sent->options), check](const ReduceReply& reply) {
+      [expected = reduce(context, input, sent->options), check = options.check](const ReduceReply& reply) {
         return Answer{!check || expected == reply, 0, 0, reply.execution};
       });
 }
 
-Request detect_request(std::shared_ptr<const void> owner, const DetectInput& input, const DetectOptions& options,
-                       bool check) {
+Request detect_request(std::shared_ptr<const void> owner, DetectInput input, const DetectOptions& detect_options,
+                       const TrafficOptions& options) {
   CpuContext context;
+  if (options.memory) options.memory->take_in(input.head.elements);
   return make_request<DetectReply>(
-      [input, options](Caller& caller) { return caller.detect(input, options); },
-      [input, options](Caller& caller, Timeout timeout, Callback<DetectReply> done) {
-        caller.detect_then(input, options, timeout, std::move(done));
+      [input, detect_options](Caller& caller) { return caller.detect(input, detect_options); },
+      [input, detect_options](Caller& caller, Timeout timeout, Callback<DetectReply> done) {
+        caller.detect_then(input, detect_options, timeout, std::move(done));
       },
-      [owner = std::move(owner), expected = detect(context, {&input, &options}), check](const DetectReply& reply) {
+      [owner = std::move(owner), expected = detect(context, {&input, &detect_options}),
+       check = options.check](const DetectReply& reply) {
         Answer answer{!check || reply.images == expected, reply.images.size(), 0, reply.execution};
         for (const Detections& found : reply.images) answer.kept_boxes += found.size();
         return answer;

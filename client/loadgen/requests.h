@@ -17,11 +17,11 @@ struct KnownFrame {
 std::vector<Request> nms_requests(std::vector<KnownFrame> frames, const NmsOptions& nms_options,
                                   const TrafficOptions& options);
 
-Request reduce_request(workloads::Reduction reduction, bool check);
+Request reduce_request(workloads::Reduction reduction, const TrafficOptions& options);
 
 /// `owner` holds what `input` points to.
-Request detect_request(std::shared_ptr<const void> owner, const DetectInput& input, const DetectOptions& options,
-                       bool check);
+Request detect_request(std::shared_ptr<const void> owner, DetectInput input, const DetectOptions& detect_options,
+                       const TrafficOptions& options);
 
 /// Each image of `options.files` is a frame; or with a layout, each file is a head.
 std::vector<Request> file_requests(const TrafficOptions& options);

@@ -26,10 +26,10 @@ std::vector<Request> named_requests(const std::string& name, const TrafficOption
       const auto tensor = std::make_shared<const Tensor>(std::move(head->tensor));
       head->options.nms = options.nms;
       bytes += tensor->data.size();
-      requests.push_back(detect_request(tensor, {*tensor}, head->options, options.check));
+      requests.push_back(detect_request(tensor, {*tensor}, head->options, options));
     } else if (std::optional<workloads::Reduction> reduction = workloads::make_reduction(name, seed)) {
       bytes += reduction->input.data.size();
-      requests.push_back(reduce_request(std::move(*reduction), options.check));
+      requests.push_back(reduce_request(std::move(*reduction), options));
     } else {
       throw invalid_argument(
           "unknown workload '", name,

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "files/files.h"
+#include "loadgen/input_memory.h"
 #include "winnow/client.h"
 
 namespace winnow::loadgen {
@@ -24,6 +25,7 @@ struct TrafficOptions {
   size_t variants = 64;  ///< Differing inputs for each workload; fewer if they are large.
   uint64_t seed = 0;
   bool check = true;
+  std::shared_ptr<InputMemory> memory{};  ///< If set, the inputs go there. It must outlive the Traffic.
 };
 
 /// How a call that was answered went.

@@ -16,4 +16,9 @@ std::future<Reply> as_future(Start start) {
   return future;
 }
 
+template <class Reply, class Start>
+Reply wait_for(Start start) {
+  return as_future<Reply>(start).get();
+}
+
 }  // namespace winnow

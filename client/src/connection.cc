@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "wire/secrets.h"
+#include "wire/wire.h"
 
 namespace winnow {
 namespace {
@@ -50,27 +51,31 @@ std::shared_ptr<grpc::Channel> make_channel(const std::string& target, const Cli
 
 }  // namespace
 
+std::optional<Error> refusal_in(const grpc::Status& status) {
+  v1::Status full;  // A proxy may send details of its own.
+  if (!full.ParseFromString(status.error_details()) || full.code() != status.error_code() || !wire::has_details(full))
+    return std::nullopt;
+  return wire::from_wire(full);
+}
+
 Connection::Connection(const std::string& target, const ClientOptions& options)
     : target_(target),
       options_(options),
       proxy_(proxy_for(target)),
-      authorization_(options.token_file.empty() ? "" : "Bearer " + wire::read_token(options.token_file)),
+      token_(options.token_file.empty() ? "" : wire::read_token(options.token_file)),
       channel_(make_channel(target, options, proxy_.has_value())),
-      stub_(channel_) {}
+      shared_memory_(options.shared_memory.empty() ? nullptr
+                                                   : std::make_unique<remote::SharedMemory>(
+                                                         remote::MemorySocket{options.shared_memory, token_})) {}
 
 void Connection::add_token(grpc::ClientContext& context) const {
-  if (!authorization_.empty()) context.AddMetadata("authorization", authorization_);
+  if (!token_.empty()) context.AddMetadata("authorization", "Bearer " + token_);
 }
 
 Timeout Connection::effective(Timeout timeout) const {
   if (!timeout) timeout = options_.timeout;
   if (!timeout || !(timeout->count() < 1e8)) return std::nullopt;
   return std::max(*timeout, Timeout::value_type::zero());
-}
-
-Deadline Connection::deadline_after(Timeout timeout) const {
-  const Timeout left = effective(timeout);
-  return left ? Deadline::clock::now() + std::chrono::duration_cast<Deadline::duration>(*left) : Deadline::max();
 }
 
 void Connection::prepare(grpc::ClientContext& context, Deadline deadline) const {
@@ -85,10 +90,11 @@ std::string Connection::proxy_note() const {
 }
 
 Error Connection::error_of(const grpc::Status& status) const {
+  if (std::optional<Error> refusal = refusal_in(status)) return *std::move(refusal);
   const auto code = static_cast<Code>(status.error_code());
   std::string message = status.error_message();
   if (code == Code::kDeadlineExceeded) return {code, message + proxy_note()};
-  if (!is_transient(status)) return {code, message};
+  if (!is_transient(status)) return wire::error_without_details(code, message);
   if (code == Code::kResourceExhausted) {
     return {code,
             "the server dropped the call while too many bytes were on their way in: the request is past "

@@ -3,11 +3,14 @@
 #include <grpcpp/grpcpp.h>
 
 #include "retries.h"
+#include "shared_memory.h"
 #include "target.h"
 #include "winnow/client.h"
-#include "winnow/v1/winnow.grpc.pb.h"
 
 namespace winnow {
+
+/// The error, if the server itself refused the call, and not gRPC or a proxy. A server of version 0.1 does not say.
+std::optional<Error> refusal_in(const grpc::Status& status);
 
 /// A channel, and what every call on it needs.
 class Connection {
@@ -16,15 +19,15 @@ class Connection {
 
   const ClientOptions& options() const { return options_; }
   const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
-  v1::Winnow::Stub& stub() { return stub_; }
+  /// Null unless the options ask for it.
+  remote::SharedMemory* shared_memory() { return shared_memory_.get(); }
 
   void add_token(grpc::ClientContext& context) const;
   /// The token and the deadline.
   void prepare(grpc::ClientContext& context, Deadline deadline) const;
   /// `timeout` or the default, within a range that clocks can add.
   Timeout effective(Timeout timeout) const;
-  Deadline deadline_after(Timeout timeout) const;
-  /// For a unary call that begins now.
+  /// For a unary call that begins now, with an effective timeout.
   Attempts attempts(Timeout timeout) { return {options_.max_attempts, deadline_after(timeout), retry_budget_}; }
 
   /// What to add to the message of a failure that a proxy may have caused. Empty if there is no proxy.
@@ -35,9 +38,9 @@ class Connection {
   const std::string target_;
   const ClientOptions options_;
   const std::optional<Proxy> proxy_;
-  const std::string authorization_;
+  const std::string token_;
   const std::shared_ptr<grpc::Channel> channel_;
-  v1::Winnow::Stub stub_;
+  const std::unique_ptr<remote::SharedMemory> shared_memory_;
   RetryBudget retry_budget_;
 };
 

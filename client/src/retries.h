@@ -17,7 +17,11 @@ namespace winnow {
 
 using Deadline = std::chrono::system_clock::time_point;
 
-/// Whether an RPC that ended so may succeed if it is sent again.
+inline Deadline deadline_after(std::optional<std::chrono::duration<double>> timeout) {
+  return timeout ? Deadline::clock::now() + std::chrono::duration_cast<Deadline::duration>(*timeout) : Deadline::max();
+}
+
+/// Whether a unary call that ended so may succeed if it is sent again.
 inline bool is_transient(const grpc::Status& status) {
   switch (status.error_code()) {
     case grpc::UNAVAILABLE:

@@ -1,136 +1,114 @@
-// A Stream's calls live in `Pipe::calls_` until they are answered, whichever link (gRPC stream) they were last sent on.
-// One thread opens the links and reads them, and one keeps deadlines and back-offs. No write waits: whoever finds the
-// link writable begins the next. A caller that waits for the only call in flight reads its reply itself, which saves
-// waking it.
+// A Stream's calls, by the policy in docs/api.md that the Python client follows too.
+//
+// A call stays in `Pipe::calls_` until it ends, whichever leg (one RPC) it was last sent on. At most one leg takes new
+// calls; the others are retired, and only wait for their replies. Each leg has a thread that reads it, and one thread
+// keeps deadlines and back-offs. No write waits: whoever finds the leg writable begins the next. A caller that waits
+// for the only call in flight reads its reply itself, which saves waking it.
 
 #include <algorithm>
 #include <condition_variable>
+#include <future>
 #include <map>
 #include <mutex>
 #include <set>
 #include <thread>
 
-#include "as_future.h"
-#include "connection.h"
-#include "messages.h"
 #include "retries.h"
 #include "stream_rpc.h"
 
 namespace winnow {
+namespace remote {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+using Lock = std::unique_lock<std::mutex>;
+
 /// Not the maximum: a libstdc++ built for glibc before 2.30 waits by the system's clock, where that overflows.
 constexpr Clock::time_point kNever(std::chrono::years(100));
 
-/// After a call whose caller waited, an idle link is left unread for this long, so that the next can read it itself.
+/// After a call whose caller waited, an idle leg is left unread for this long, so that the next can read it itself.
 /// Only then would its end be noticed. It is longer than the gap between a camera's frames.
 constexpr auto kLeftToCallers = std::chrono::milliseconds(100);
 
-}  // namespace
-
-class Stream::Pipe {
+class Pipe final : public Transport {
  public:
-  using Done = std::function<void(const Outcome<const v1::StreamResponse*>&)>;
-
   Pipe(std::shared_ptr<Connection> connection, size_t max_in_flight)
-      : connection_(std::move(connection)), max_in_flight_(std::max<size_t>(max_in_flight, 1)) {}
-  Pipe(const Pipe&) = delete;
-  Pipe& operator=(const Pipe&) = delete;
+      : Transport(std::move(connection)), max_in_flight_(std::max<size_t>(max_in_flight, 1)) {}
 
-  ~Pipe() {
+  ~Pipe() override {
     {
-      std::unique_lock lock(mutex_);
-      room_.wait(lock, [this] { return calls_.empty(); });
+      Lock lock(mutex_);
+      room_.wait(lock, [this] { return calls_.empty() && recovering_ == 0; });
     }
     cancel();
-    reader_.join();
     timer_.join();
+    readers_.clear();
   }
 
-  /// `field` is where the reply will have the response to `request`.
-  template <class Request, class Response, class Reply>
-  void start(Request request, const Response& (v1::StreamResponse::*field)() const, Timeout timeout,
-             Callback<Reply> done, bool caller_waits = false) {
-    send(wrap(std::move(request)), timeout, caller_waits, [field, done = std::move(done)](const auto& reply) {
-      done(reply.ok() ? outcome_of((reply.value()->*field)()) : reply.error());
-    });
-  }
-
-  template <class Reply, class Request, class Field>
-  Reply call(Request request, Field field, Timeout timeout) {
-    return as_future<Reply>(
-               [&](Callback<Reply> done) { start(std::move(request), field, timeout, std::move(done), true); })
-        .get();
-  }
-
-  void send(v1::StreamRequest&& request, Timeout given_timeout, bool caller_waits, Done done) {
-    if (const std::optional<Error> error = why_unsendable(request)) return done(*error);
-    const auto bytes = static_cast<size_t>(request.GetCachedSize());
-    const Timeout timeout = connection_->effective(given_timeout);
+  void send(Call call, bool caller_waits) override {
     const Clock::time_point now = Clock::now();
-    const auto deadline = timeout ? now + std::chrono::duration_cast<Clock::duration>(*timeout) : kNever;
-    if (timeout) request.set_timeout_seconds(timeout->count());
-
-    std::unique_lock lock(mutex_);
+    const auto deadline = call.timeout ? now + std::chrono::duration_cast<Clock::duration>(*call.timeout) : kNever;
+    Lock lock(mutex_);
     const bool has_room =
-        room_.wait_until(lock, deadline, [this] { return calls_.size() < max_in_flight_ || closed_; });
+        room_.wait_until(lock, deadline, [this] { return calls_.size() + recovering_ < max_in_flight_ || closed_; });
     if (closed_ || !has_room) {
       const Error error = closed_ ? cancelled() : expired();
       lock.unlock();
-      return done(error);
+      return call.done(error);
     }
     const uint64_t id = ++last_id_;
-    request.set_id(id);
-    calls_[id] = {std::make_shared<v1::StreamRequest>(std::move(request)), bytes, std::move(done), now, deadline};
+    calls_[id] = {std::move(call), now, deadline};
     wake_timer_by(deadline);
     const bool is_alone = caller_waits && calls_.size() == 1;
     unread_until_ = is_alone ? now + kLeftToCallers : Clock::time_point();
-    if (!is_alone || !link_) read_due_.notify_one();
+    if (!is_alone) read_due_.notify_all();
     unsent_.insert(id);
     write_next(lock);
     if (is_alone) read_own_reply(id, deadline, lock);
   }
 
   void cancel() {
-    std::unique_lock lock(mutex_);
+    Lock lock(mutex_);
     closed_ = true;
-    if (link_) link_->rpc.cancel();
+    for (Leg* leg : open_legs_) leg->rpc.cancel();
     timer_due_.notify_one();
     room_.notify_all();
-    read_due_.notify_one();
+    read_due_.notify_all();
     while (!calls_.empty()) end(calls_.begin(), cancelled(), lock);
   }
 
  private:
-  /// A call is backing off, or in `unsent_`, or else on the current link.
-  struct Call {
-    std::shared_ptr<v1::StreamRequest> request;
-    size_t bytes = 0;
-    Done done;
-    Clock::time_point made_at;
-    Clock::time_point deadline;
-    Clock::time_point retry_at = kNever;  ///< kNever unless it is backing off.
-    int attempts = 1;
-  };
-  using Calls = std::map<uint64_t, Call>;
-
   /// All but `rpc` is guarded by the pipe's mutex.
-  struct Link {
-    explicit Link(Connection& connection) : rpc(connection) {}
+  struct Leg {
+    explicit Leg(Connection& connection) : rpc(connection) {}
 
     StreamRpc rpc;
-    Clock::time_point last_event = Clock::now();
+    const Clock::time_point opened_at = Clock::now();
+    Clock::time_point last_event = opened_at;
     bool writable = false;
+    bool has_written = false;
+    bool has_replied = false;
     bool is_free = true;  ///< It has not ended, and nobody is reading it.
     bool ended = false;
     bool blameless = false;  ///< Its end costs its calls no attempt.
+    bool garbled = false;    ///< It was cancelled for a reply that belongs to no call.
     std::optional<v1::StreamResponse> undelivered;
   };
 
+  /// A call is in `unsent_`, or on a leg, or backing off.
+  struct Pending {
+    Call call;
+    Clock::time_point made_at;
+    Clock::time_point deadline;
+    Leg* leg = nullptr;
+    Clock::time_point retry_at = kNever;  ///< kNever unless it is backing off.
+    int attempts = 1;
+  };
+  using Calls = std::map<uint64_t, Pending>;
+
   static Error cancelled() { return {Code::kCancelled, "the stream was cancelled"}; }
   Error expired() const {
-    return {Code::kDeadlineExceeded, "the deadline passed before the reply came" + connection_->proxy_note()};
+    return {Code::kDeadlineExceeded, "the deadline passed before the reply came" + connection()->proxy_note()};
   }
 
   void wake_timer_by(Clock::time_point time) {
@@ -139,223 +117,272 @@ class Stream::Pipe {
     timer_due_.notify_one();
   }
 
-  // These let go of the lock for a while.
+  void queue_again(Calls::iterator pending) {
+    pending->second.leg = nullptr;
+    pending->second.retry_at = kNever;
+    unsent_.insert(pending->first);
+    read_due_.notify_all();
+  }
 
-  void write_next(std::unique_lock<std::mutex>& lock) {
-    if (!link_ || !link_->writable || unsent_.empty()) return;
-    const Call& call = calls_.at(unsent_.extract(unsent_.begin()).value());
-    const std::shared_ptr<v1::StreamRequest> request = call.request;
-    const Clock::time_point deadline = call.deadline;
-    const std::shared_ptr<Link> link = link_;
-    link->writable = false;
+  void open_leg() {
+    std::erase_if(readers_, [](const std::future<void>& reader) {
+      return reader.wait_for(Clock::duration::zero()) == std::future_status::ready;
+    });
+    current_ = std::make_shared<Leg>(*connection());
+    open_legs_.insert(current_.get());
+    readers_.push_back(
+        std::async(std::launch::async, [this, leg = current_]() mutable { run(*std::exchange(leg, {})); }));
+  }
+
+  /// The leg takes no more calls. It ends once its server has answered those that it has.
+  void retire(Leg& leg) {
+    if (&leg == current_.get()) current_.reset();
+    if (std::exchange(leg.writable, false)) leg.rpc.end_writing();
+    read_due_.notify_all();
+  }
+
+  // Each function from here on may let go of the lock for a while.
+
+  void write_next(Lock& lock) {
+    if (unsent_.empty() || closed_) return;
+    const Clock::time_point now = Clock::now();
+    if (current_ && current_->has_written && now - current_->opened_at >= connection()->options().max_stream_age)
+      retire(*std::shared_ptr(current_));
+    if (!current_) open_leg();
+    if (!current_->writable) return;
+
+    const std::shared_ptr<Leg> leg = current_;
+    const uint64_t id = unsent_.extract(unsent_.begin()).value();
+    Pending& pending = calls_.at(id);
+    pending.leg = leg.get();
+    pending.call.loan->begin_attempt();
+    leg->writable = false;
+    leg->has_written = true;
+    const Timeout time_left = pending.call.timeout ? Timeout(pending.deadline - now) : Timeout();
+    const Method& method = *pending.call.method;
+    const grpc::Slice request = pending.call.request;
     lock.unlock();
-    link->rpc.write(*request, deadline);
+    leg->rpc.write(id, time_left, method, request);
     lock.lock();
   }
 
-  void end(Calls::iterator call, const Outcome<const v1::StreamResponse*>& outcome,
-           std::unique_lock<std::mutex>& lock) {
-    const Done done = std::move(call->second.done);
-    unsent_.erase(call->first);
-    calls_.erase(call);
+  void end(Calls::iterator pending, const Outcome<const Message*>& outcome, Lock& lock) {
+    unsent_.erase(pending->first);
+    Calls::node_type ended = calls_.extract(pending);
     room_.notify_all();
     lock.unlock();
-    done(outcome);
+    ended.mapped().call.done(outcome);
+    ended = {};
     lock.lock();
   }
 
-  void retry_or_end(Calls::iterator call, const Error& error, bool transient, std::unique_lock<std::mutex>& lock) {
-    if (!transient || call->second.attempts >= connection_->options().max_attempts) return end(call, error, lock);
-    unsent_.erase(call->first);
-    call->second.retry_at = Clock::now() + back_off(call->second.attempts++);
-    wake_timer_by(call->second.retry_at);
+  void spend_attempt(Calls::iterator pending, const Error& error, Lock& lock) {
+    if (pending->second.attempts >= connection()->options().max_attempts) return end(pending, error, lock);
+    unsent_.erase(pending->first);
+    pending->second.leg = nullptr;
+    pending->second.retry_at = Clock::now() + back_off(pending->second.attempts++);
+    wake_timer_by(pending->second.retry_at);
   }
 
-  /// Waits for the link's next event.
-  void read(Link& link, Clock::time_point deadline, std::unique_lock<std::mutex>& lock) {
-    link.is_free = false;
+  // ---- Replies ----
+
+  /// Waits for the leg's next event.
+  void read(Leg& leg, Clock::time_point deadline, Lock& lock) {
+    leg.is_free = false;
     lock.unlock();
-    const StreamRpc::Event event = link.rpc.wait(deadline - Clock::now());
+    const StreamRpc::Event event = leg.rpc.wait(deadline - Clock::now());
     lock.lock();
-    if (event != StreamRpc::Event::kNone) link.last_event = Clock::now();
-    if (event == StreamRpc::Event::kReply) link.undelivered = link.rpc.take_reply();
+    if (event != StreamRpc::Event::kNone) leg.last_event = Clock::now();
+    if (event == StreamRpc::Event::kReply) leg.undelivered = leg.rpc.take_reply();
     if (event == StreamRpc::Event::kWritable) {
-      link.writable = true;
-      write_next(lock);
+      leg.writable = true;
+      &leg == current_.get() ? write_next(lock) : retire(leg);
     }
-    link.ended = event == StreamRpc::Event::kEnd;
-    link.is_free = !link.ended;
+    leg.ended = event == StreamRpc::Event::kEnd;
+    leg.writable &= !leg.ended;
+    leg.is_free = !leg.ended;
   }
 
-  void deliver(Link& link, std::unique_lock<std::mutex>& lock) {
-    const v1::StreamResponse response = *std::exchange(link.undelivered, std::nullopt);
-    const auto call = calls_.find(response.id());
-    if (call == calls_.end()) return;  // It timed out.
-    if (!response.has_error()) return end(call, &response, lock);
-    const Error error(static_cast<Code>(response.error().code()), response.error().message());
-    retry_or_end(call, error, error.code() == Code::kUnavailable, lock);
+  void deliver(Leg& leg, Lock& lock) {
+    const v1::StreamResponse reply = *std::exchange(leg.undelivered, std::nullopt);
+    if (reply.id() == 0) {
+      leg.garbled = true;
+      return leg.rpc.cancel();
+    }
+    leg.has_replied = true;
+    const bool is_busy = reply.error().code() == static_cast<int>(Code::kUnavailable);
+    if (is_busy) retire(leg);
+    const auto pending = calls_.find(reply.id());
+    if (pending != calls_.end() && pending->second.leg == &leg) {  // Or else it has timed out.
+      pending->second.call.loan->note_answer();
+      if (is_busy) {
+        spend_attempt(pending, wire::from_wire(reply.error()), lock);
+      } else if (reply.has_error()) {
+        recover_or_end(pending, wire::from_wire(reply.error()), lock);
+      } else {
+        end(pending, response_in(reply, *pending->second.call.method), lock);
+      }
+    }
+    write_next(lock);
   }
 
-  /// Reads at most one message. All else is left to the reader, so that no other callback runs on a caller's thread.
-  void read_own_reply(uint64_t id, Clock::time_point deadline, std::unique_lock<std::mutex>& lock) {
-    const std::shared_ptr<Link> link = link_;
-    while (link && link->is_free && !link->undelivered && calls_.contains(id) && Clock::now() < deadline) {
-      read(*link, deadline, lock);
-      link->blameless |= link->ended;  // It may have ended before the call, while nobody was reading.
-      if (link->undelivered && link->undelivered->id() == id) deliver(*link, lock);
-    }
-    if (!calls_.empty() || closed_ || (link && (link->ended || link->undelivered))) read_due_.notify_one();
+  static Outcome<const Message*> response_in(const v1::StreamResponse& reply, const Method& method) {
+    const auto& field = wire::stream_field(reply, *method.empty_response.GetDescriptor());
+    if (reply.response_case() == field.number()) return &v1::StreamResponse::GetReflection()->GetMessage(reply, &field);
+    return Error(Code::kInternal, concat("the reply on a stream holds no answer to ", method.path));
   }
+
+  /// Recovering may wait for the server. The call is out of `calls_` meanwhile, so that nothing else can end it.
+  void recover_or_end(Calls::iterator pending, const Error& error, Lock& lock) {
+    if (error.code() != Code::kNotFound) return end(pending, error, lock);
+    Calls::node_type node = calls_.extract(pending);
+    ++recovering_;
+    lock.unlock();
+    const bool has_recovered = node.mapped().call.loan->recover(error);
+    lock.lock();
+    --recovering_;
+    pending = calls_.insert(std::move(node)).position;
+    if (closed_ || !has_recovered) return end(pending, closed_ ? cancelled() : error, lock);
+    wake_timer_by(pending->second.deadline);
+    queue_again(pending);
+  }
+
+  /// Reads at most one message. All else is left to the leg's thread, so that no other callback runs on a caller's.
+  void read_own_reply(uint64_t id, Clock::time_point deadline, Lock& lock) {
+    const std::shared_ptr<Leg> leg = current_;
+    while (leg && leg == current_ && leg->is_free && !leg->undelivered && calls_.contains(id) &&
+           Clock::now() < deadline) {
+      read(*leg, deadline, lock);
+      leg->blameless |= leg->ended && leg->has_replied;  // It may have ended before the call, while nobody was reading.
+      if (leg->undelivered && leg->undelivered->id() == id) deliver(*leg, lock);
+    }
+    if (!calls_.empty() || closed_ || (leg && (leg != current_ || leg->ended || leg->undelivered)))
+      read_due_.notify_all();
+  }
+
+  // ---- A leg's thread ----
+
+  void run(Leg& leg) {
+    Lock lock(mutex_);
+    while (!leg.ended) {
+      const Clock::time_point now = Clock::now();
+      if (leg.undelivered) {
+        deliver(leg, lock);
+      } else if (leg.is_free && (!calls_.empty() || closed_ || &leg != current_.get() || now >= unread_until_)) {
+        read(leg, kNever, lock);
+      } else {
+        read_due_.wait_until(lock, leg.is_free ? Clock::time_point(unread_until_) : now + kLeftToCallers);
+      }
+    }
+    open_legs_.erase(&leg);
+    const bool has_status = !leg.blameless && !leg.garbled && !closed_;
+    lock.unlock();
+    grpc::Status status =
+        has_status ? leg.rpc.status() : grpc::Status(grpc::INTERNAL, "a reply on the stream belongs to no call");
+    leg.rpc.close();
+    lock.lock();
+    if (status.ok()) status = {grpc::UNAVAILABLE, "the server ended the stream without an answer"};
+    settle_lost_calls(leg, status, lock);
+    write_next(lock);
+  }
+
+  void settle_lost_calls(Leg& leg, const grpc::Status& status, Lock& lock) {
+    std::vector<uint64_t> lost;
+    for (const auto& [id, pending] : calls_) {
+      if (pending.leg == &leg) lost.push_back(id);
+    }
+    const grpc::StatusCode code = status.error_code();
+    const bool too_many_bytes = code == grpc::RESOURCE_EXHAUSTED;
+    // A leg that never worked stands for all that waits, or else an absent server would be tried for ever.
+    if (&leg == current_.get() && !leg.has_replied && (!too_many_bytes || lost.empty()))
+      lost.insert(lost.end(), unsent_.begin(), unsent_.end());
+    retire(leg);
+    // They all leave `unsent_` now, since a new leg may open while a callback runs.
+    for (const uint64_t id : lost) {
+      unsent_.erase(id);
+      calls_.at(id).leg = nullptr;
+    }
+
+    // One request far past the server's limit ends its RPC every time. It must fail alone.
+    const auto largest =
+        std::ranges::max_element(lost, {}, [this](uint64_t id) { return calls_.at(id).call.request.size(); });
+    const Error error = connection()->error_of(status);
+    for (const uint64_t id : lost) {
+      const auto pending = calls_.find(id);
+      if (pending == calls_.end()) continue;
+      if (leg.blameless || (too_many_bytes && id != *largest)) {
+        queue_again(pending);
+      } else if (too_many_bytes || code == grpc::UNAVAILABLE || code == grpc::INTERNAL || code == grpc::CANCELLED) {
+        spend_attempt(pending, error, lock);
+      } else {
+        end(pending, error, lock);
+      }
+    }
+  }
+
+  // ---- The timer's thread ----
 
   void keep_time() {
-    std::unique_lock lock(mutex_);
+    Lock lock(mutex_);
     while (!closed_) {
-      const auto due_at = [](const Calls::value_type& call) {
-        return std::min(call.second.deadline, call.second.retry_at);
+      const auto due_at = [](const Calls::value_type& each) {
+        return std::min(each.second.deadline, each.second.retry_at);
       };
-      const auto call = std::ranges::min_element(calls_, {}, due_at);
+      const auto pending = std::ranges::min_element(calls_, {}, due_at);
       const Clock::time_point now = Clock::now();
-      timer_wakes_at_ = call == calls_.end() ? kNever : due_at(*call);
+      timer_wakes_at_ = pending == calls_.end() ? kNever : due_at(*pending);
       if (timer_wakes_at_ > now) {
         timer_due_.wait_until(lock, Clock::time_point(timer_wakes_at_));
-      } else if (call->second.deadline <= now) {
-        expire(call, lock);
+      } else if (pending->second.deadline <= now) {
+        expire(pending, lock);
       } else {
-        call->second.retry_at = kNever;
-        unsent_.insert(call->first);
-        read_due_.notify_one();
+        queue_again(pending);
         write_next(lock);
       }
     }
   }
 
-  /// The server may have stopped, so the next link is tried if that disturbs no other call, or if this one has been
-  /// stuck for the whole of the call's life.
-  void expire(Calls::iterator call, std::unique_lock<std::mutex>& lock) {
-    if (link_ && (calls_.size() == 1 || (!link_->writable && link_->last_event <= call->second.made_at))) {
-      link_->blameless = true;
-      link_->rpc.cancel();
+  /// The server may have stopped, so the leg is given up if that disturbs no other call, or if it has been stuck for
+  /// the whole of the call's life.
+  void expire(Calls::iterator pending, Lock& lock) {
+    Leg* leg = pending->second.leg != nullptr ? pending->second.leg : current_.get();
+    const auto is_disturbed = [&](const Calls::value_type& other) {
+      return other.first != pending->first && other.second.leg == leg;
+    };
+    const bool is_stuck =
+        leg == current_.get() && leg != nullptr && !leg->writable && leg->last_event <= pending->second.made_at;
+    const bool is_unneeded = leg == current_.get() ? calls_.size() == 1 : std::ranges::none_of(calls_, is_disturbed);
+    if (open_legs_.contains(leg) && (is_stuck || is_unneeded)) {
+      leg->blameless = true;
+      leg->rpc.cancel();
     }
-    end(call, expired(), lock);
+    end(pending, expired(), lock);
   }
 
-  void keep_linked() {
-    std::unique_lock lock(mutex_);
-    while (true) {
-      read_due_.wait(lock, [this] { return closed_ || !unsent_.empty(); });
-      if (closed_) return;
-      const std::shared_ptr<Link> link = link_ = std::make_shared<Link>(*connection_);
-      read_until_ended_or_old(*link, lock);
-      link_.reset();
-      link->is_free = false;
-      const bool costs_an_attempt = link->ended && !link->blameless && !closed_;
-      if (!costs_an_attempt) {
-        for (const uint64_t id : calls_not_backing_off()) unsent_.insert(id);
-      }
-      lock.unlock();
-      const grpc::Status status = costs_an_attempt ? link->rpc.status() : grpc::Status();
-      link->rpc.close();
-      lock.lock();
-      if (costs_an_attempt)
-        retry_lost_calls(status.ok() ? grpc::Status(grpc::UNAVAILABLE, "the server ended the stream") : status, lock);
-    }
-  }
-
-  /// An old link is left only when it has no call on it.
-  void read_until_ended_or_old(Link& link, std::unique_lock<std::mutex>& lock) {
-    const Clock::time_point opened_at = Clock::now();
-    while (!link.ended) {
-      const Clock::time_point now = Clock::now();
-      if (link.undelivered) {
-        deliver(link, lock);
-      } else if (link.is_free && calls_.empty() && now - opened_at >= connection_->options().max_stream_age) {
-        return;
-      } else if (link.is_free && (!calls_.empty() || closed_ || now >= unread_until_)) {
-        read(link, kNever, lock);
-      } else {
-        read_due_.wait_until(lock, link.is_free ? Clock::time_point(unread_until_) : now + kLeftToCallers);
-      }
-    }
-  }
-
-  std::vector<uint64_t> calls_not_backing_off() const {
-    std::vector<uint64_t> ids;
-    for (const auto& [id, call] : calls_) {
-      if (call.retry_at == kNever) ids.push_back(id);
-    }
-    return ids;
-  }
-
-  /// Unsent calls count as lost too, or else an absent server would be tried for ever.
-  void retry_lost_calls(const grpc::Status& status, std::unique_lock<std::mutex>& lock) {
-    const std::vector<uint64_t> lost = calls_not_backing_off();
-    const auto bytes_sent = [this](uint64_t id) { return unsent_.contains(id) ? 0 : calls_.at(id).bytes; };
-    // A link that ended for too many bytes costs only its largest calls an attempt, so that those fail alone.
-    size_t blamed_from_bytes = 0;
-    if (status.error_code() == grpc::RESOURCE_EXHAUSTED) {
-      for (const uint64_t id : lost) blamed_from_bytes = std::max(blamed_from_bytes, bytes_sent(id) / 2);
-    }
-    const Error error = connection_->error_of(status);
-    for (const uint64_t id : lost) {
-      const auto call = calls_.find(id);
-      if (call == calls_.end()) continue;
-      if (bytes_sent(id) < blamed_from_bytes) {
-        unsent_.insert(id);
-      } else {
-        retry_or_end(call, closed_ ? cancelled() : error, is_transient(status), lock);
-      }
-    }
-  }
-
-  const std::shared_ptr<Connection> connection_;
   const size_t max_in_flight_;
 
   std::mutex mutex_;  ///< Guards everything below.
   Calls calls_;
+  size_t recovering_ = 0;
   std::set<uint64_t> unsent_;
   uint64_t last_id_ = 0;
-  std::shared_ptr<Link> link_;
+  std::shared_ptr<Leg> current_;
+  std::set<Leg*> open_legs_;
   bool closed_ = false;
   Clock::time_point timer_wakes_at_ = kNever;
   Clock::time_point unread_until_;
   std::condition_variable room_, read_due_, timer_due_;
 
-  std::thread reader_{[this] { keep_linked(); }};
+  std::vector<std::future<void>> readers_;  ///< Destroying one waits for its thread.
   std::thread timer_{[this] { keep_time(); }};
 };
 
+}  // namespace
+}  // namespace remote
+
 Stream::Stream(std::shared_ptr<Connection> connection, size_t max_in_flight)
-    : pipe_(std::make_unique<Pipe>(std::move(connection), max_in_flight)) {}
+    : RemoteCaller(std::make_unique<remote::Pipe>(std::move(connection), max_in_flight)) {}
 
-Stream::~Stream() = default;
-
-NmsReply Stream::nms_frames(std::span<const NmsFrame> frames, const NmsOptions& options, Timeout timeout) {
-  return pipe_->call<NmsReply>(request_of(frames, options), &v1::StreamResponse::nms, timeout);
-}
-
-ReduceReply Stream::reduce(const TensorView& input, const ReduceOptions& options, Timeout timeout) {
-  return pipe_->call<ReduceReply>(request_of(input, options), &v1::StreamResponse::reduce, timeout);
-}
-
-DetectReply Stream::detect(const DetectInput& input, const DetectOptions& options, Timeout timeout) {
-  return pipe_->call<DetectReply>(request_of(input, options), &v1::StreamResponse::detect, timeout);
-}
-
-void Stream::nms_then(std::span<const NmsFrame> frames, const NmsOptions& options, Timeout timeout,
-                      Callback<NmsReply> done) {
-  pipe_->start(request_of(frames, options), &v1::StreamResponse::nms, timeout, std::move(done));
-}
-
-void Stream::reduce_then(const TensorView& input, const ReduceOptions& options, Timeout timeout,
-                         Callback<ReduceReply> done) {
-  pipe_->start(request_of(input, options), &v1::StreamResponse::reduce, timeout, std::move(done));
-}
-
-void Stream::detect_then(const DetectInput& input, const DetectOptions& options, Timeout timeout,
-                         Callback<DetectReply> done) {
-  pipe_->start(request_of(input, options), &v1::StreamResponse::detect, timeout, std::move(done));
-}
-
-void Stream::cancel() { pipe_->cancel(); }
+void Stream::cancel() { static_cast<remote::Pipe&>(transport()).cancel(); }
 
 }  // namespace winnow

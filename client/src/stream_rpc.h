@@ -1,13 +1,18 @@
 #pragma once
 
+#include <google/protobuf/io/coded_stream.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
+
+#include <array>
 #include <chrono>
 #include <memory>
 #include <mutex>
 #include <thread>
 
-#include "connection.h"
+#include "transport.h"
 
-namespace winnow {
+namespace winnow::remote {
 
 /// One Stream RPC, whose writes never wait. A blocking write would not do: while the connection's socket is full, gRPC
 /// does not end a write even when its RPC is cancelled.
@@ -24,16 +29,24 @@ class StreamRpc {
 
   explicit StreamRpc(Connection& connection) {
     connection.add_token(state_->context);
-    state_->stream = connection.stub().AsyncStream(&state_->context, &state_->queue, &state_->write_tag);
+    static const Method kMethod =
+        find_method(v1::StreamRequest::default_instance(), v1::StreamResponse::default_instance());
+    state_->stream =
+        grpc::GenericStub(connection.channel()).PrepareCall(&state_->context, kMethod.path, &state_->queue);
+    state_->stream->StartCall(&state_->write_tag);
   }
 
-  /// Once for each kWritable. It also tells the server how long the call has left, and does nothing after `close`.
-  void write(v1::StreamRequest& request, std::chrono::steady_clock::time_point deadline) {
+  /// This or `end_writing`, once for each kWritable. Both do nothing after `close`.
+  void write(uint64_t id, Timeout time_left, const Method& method, const grpc::Slice& request) {
+    const std::array slices{grpc::Slice(envelope_for(id, time_left, method, request.size())), request};
     const std::lock_guard lock(mutex_);
-    if (!state_) return;
-    const std::chrono::duration<double> left = deadline - std::chrono::steady_clock::now();
-    if (request.has_timeout_seconds()) request.set_timeout_seconds(std::max(left.count(), 0.0));
-    state_->stream->Write(request, &state_->write_tag);
+    if (state_) state_->stream->Write(grpc::ByteBuffer(slices.data(), slices.size()), &state_->write_tag);
+  }
+
+  /// The server then answers what it has, and ends the RPC.
+  void end_writing() {
+    const std::lock_guard lock(mutex_);
+    if (state_) state_->stream->WritesDone(&state_->end_of_writing_tag);
   }
 
   /// Not after `close`.
@@ -46,12 +59,15 @@ class StreamRpc {
     bool ok = false;
     if (state_->queue.AsyncNext(&tag, &ok, after(at_most)) != grpc::CompletionQueue::GOT_EVENT) return Event::kNone;
     if (tag == &state_->write_tag) return ok ? Event::kWritable : Event::kNone;
+    if (tag == &state_->end_of_writing_tag) return Event::kNone;
     is_reading_ = false;
-    return ok ? Event::kReply : Event::kEnd;
+    if (!ok) return Event::kEnd;
+    if (!grpc::SerializationTraits<v1::StreamResponse>::Deserialize(&state_->reply, &reply_).ok()) reply_.Clear();
+    return Event::kReply;
   }
 
-  /// After kReply.
-  v1::StreamResponse take_reply() { return std::move(state_->reply); }
+  /// After kReply. One that is garbled has the id 0.
+  v1::StreamResponse take_reply() { return std::move(reply_); }
 
   /// After kEnd.
   grpc::Status status() {
@@ -79,9 +95,10 @@ class StreamRpc {
   struct State {
     grpc::CompletionQueue queue;
     grpc::ClientContext context;
-    std::unique_ptr<grpc::ClientAsyncReaderWriter<v1::StreamRequest, v1::StreamResponse>> stream;
-    v1::StreamResponse reply;
+    std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
+    grpc::ByteBuffer reply;
     char write_tag = 0;
+    char end_of_writing_tag = 0;
 
     /// Returns whether they all ended in time.
     bool drain(std::chrono::steady_clock::duration patience) {
@@ -93,6 +110,20 @@ class StreamRpc {
     }
   };
 
+  /// The bytes of a StreamRequest that come before those of its request.
+  static std::string envelope_for(uint64_t id, Timeout time_left, const Method& method, size_t request_bytes) {
+    using google::protobuf::io::CodedOutputStream;
+    constexpr uint32_t kLengthDelimited = 2;
+    v1::StreamRequest envelope;
+    envelope.set_id(id);
+    if (time_left) envelope.set_timeout_seconds(std::max(time_left->count(), 0.0));
+    const auto field = static_cast<uint32_t>(wire::stream_field(envelope, method.request_type).number());
+    std::array<uint8_t, 10> prefix{};
+    uint8_t* end = CodedOutputStream::WriteTagToArray(field << 3 | kLengthDelimited, prefix.data());
+    end = CodedOutputStream::WriteVarint32ToArray(static_cast<uint32_t>(request_bytes), end);
+    return envelope.SerializeAsString().append(prefix.data(), end);
+  }
+
   static std::chrono::system_clock::time_point after(std::chrono::steady_clock::duration wait) {
     return std::chrono::system_clock::now() + std::chrono::duration_cast<std::chrono::system_clock::duration>(wait);
   }
@@ -100,6 +131,7 @@ class StreamRpc {
   std::mutex mutex_;  ///< Keeps `close` and `write` apart.
   std::unique_ptr<State> state_ = std::make_unique<State>();
   bool is_reading_ = false;
+  v1::StreamResponse reply_;
 };
 
-}  // namespace winnow
+}  // namespace winnow::remote

@@ -7,29 +7,33 @@ namespace {
 
 /// `row` is what the caller calls one, and `whole_class` what a class must be.
 Error status_error(ImageStatus status, int64_t detail, const char* row, const char* whole_class) {
-  const auto refused = [&](const auto&... cause) { return invalid_argument(row, " ", detail, ": ", cause...); };
+  const auto refused = [&](const auto&... cause) { return invalid_argument(cause...).in_row(row, detail); };
+  const auto mendable = [&](const auto&... cause) { return refused(cause...).about("invalid"); };
   constexpr const char* kMayDrop = "; set invalid to drop to leave such rows out";
   constexpr const char* kSwapped = "the corners are swapped (x2 < x1 or y2 < y1)";
   constexpr const char* kMayRepair = "set invalid to repair or drop";
   switch (status) {
-    case ImageStatus::kNanScore: return refused("the score is NaN", kMayDrop);
-    case ImageStatus::kNotFinite: return refused("a coordinate is not finite", kMayDrop);
-    case ImageStatus::kTooFar: return refused("a coordinate is beyond 1e9", kMayDrop);
+    case ImageStatus::kNanScore: return mendable("the score is NaN", kMayDrop);
+    case ImageStatus::kNotFinite: return mendable("a coordinate is not finite", kMayDrop);
+    case ImageStatus::kTooFar: return mendable("a coordinate is beyond 1e9", kMayDrop);
     case ImageStatus::kSwappedCorners:
-      return refused(kSwapped, ". Are the boxes xywh? If so, set box_format; if not, ", kMayRepair);
-    case ImageStatus::kSwappedInHead: return refused(kSwapped, "; check the layout, or ", kMayRepair);
-    case ImageStatus::kNegativeSize: return refused("the width or height is negative; ", kMayRepair);
+      return mendable(kSwapped, ". Are the boxes xywh? If so, set box_format; if not, ", kMayRepair);
+    case ImageStatus::kSwappedInHead: return mendable(kSwapped, "; check the layout, or ", kMayRepair);
+    case ImageStatus::kNegativeSize: return mendable("the width or height is negative; ", kMayRepair);
     case ImageStatus::kImprecise:
       return refused(
           "float32 would move a coordinate beyond 1e5 by over 1% of the box's side; subtract an origin from all boxes");
     case ImageStatus::kFractionalClass: return refused("the class is not ", whole_class);
     case ImageStatus::kNoWeight:
       return refused(
-          "merge_weighted needs positive, finite scores; set score_threshold to 0 to leave out those that are not "
-          "positive");
+                 "merge_weighted needs positive, finite scores; set score_threshold to 0 to leave out those that are "
+                 "not "
+                 "positive")
+          .about("score_threshold");
     case ImageStatus::kPastCapacity:
-      return {Code::kResourceExhausted,
-              concat(detail, " candidates are more than the capacity; raise it, or set max_candidates within it")};
+      return Error(Code::kResourceExhausted,
+                   concat(detail, " candidates are more than the capacity; raise it, or set max_candidates within it"))
+          .about("capacity");
     case ImageStatus::kBadCount:
       return invalid_argument("the count is ", detail, ", but must be from 0 to the rows of a frame");
     case ImageStatus::kBadImageSize:
@@ -50,7 +54,7 @@ void check_status(std::span<const ImageStatus> status, std::span<const int64_t> 
   });
   if (first == status.end() || *first == ImageStatus::kOk) return;
   const auto index = first - status.begin();
-  throw error_of(*first, details[index]).within(concat(image, " ", index));
+  throw error_of(*first, details[index]).in_frame(image, index);
 }
 
 }  // namespace
@@ -73,14 +77,15 @@ void check_detect_status(std::span<const ImageStatus> status, std::span<const in
 }
 
 size_t required_max_output(const NmsOptions& options) {
-  if (!options.max_output) throw invalid_argument("a padded call needs max_output, which is the length of its outputs");
+  if (!options.max_output)
+    throw invalid_argument("a padded call needs max_output, which is the length of its outputs").about("max_output");
   if (*options.max_output > static_cast<int64_t>(kMaxNmsRows))
-    throw invalid_argument("max_output is ", *options.max_output, ", but a padded call takes at most ", kMaxNmsRows);
+    throw invalid_option("max_output", " is ", *options.max_output, ", but a padded call takes at most ", kMaxNmsRows);
   return static_cast<size_t>(*options.max_output);
 }
 
 void check_capacity(const std::optional<int64_t>& capacity) {
-  if (capacity && *capacity < 0) throw invalid_argument("capacity is ", *capacity, ", but must not be negative");
+  if (capacity && *capacity < 0) throw invalid_option("capacity", " is ", *capacity, ", but must not be negative");
 }
 
 void check_outputs(const PaddedOutputs& outputs, const PaddedShape& shape) {

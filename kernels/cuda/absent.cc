@@ -28,6 +28,9 @@ BatchReport CudaContext::last_batch() const { refuse(); }
 HeldMemory CudaContext::held_memory() const { refuse(); }
 void CudaContext::trim(const HeldMemory&) { refuse(); }
 
+PinnedMemory::PinnedMemory(void* data, size_t, int device) : data_(data), device_(device) { refuse(); }
+PinnedMemory::~PinnedMemory() = default;
+
 TraceRange::TraceRange(const char*) {}
 TraceRange::~TraceRange() = default;
 

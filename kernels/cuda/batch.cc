@@ -6,9 +6,11 @@
 #include <cstring>
 #include <future>
 #include <thread>
+#include <utility>
 
 #include "common/order.h"
 #include "common/stop.h"
+#include "cuda/pinned.h"
 
 namespace winnow::cuda {
 namespace {
@@ -26,7 +28,16 @@ constexpr auto kSignalTime = std::chrono::microseconds(500);
 constexpr auto kSpinTime = std::chrono::milliseconds(5);
 constexpr auto kNap = std::chrono::microseconds(200);
 
+/// Below this size, queueing an upload of its own takes longer than staging an array.
+constexpr size_t kDirectUploadBytes = size_t{64} << 10;
+
+bool uploads_directly(const ArrayView& host) { return host.bytes() >= kDirectUploadBytes && is_pinned(host); }
+
 }  // namespace
+
+void BatchSize::add_input(const ArrayView& host) {
+  (uploads_directly(host) ? direct_bytes : staged_bytes) += Arena::room_for(host.bytes());
+}
 
 Batch::Batch(CudaContext& context, const BatchSize& size, std::optional<cudaStream_t> stream)
     : state_(context.state()), device_(state_.device), size_(size), stream_(stream.value_or(state_.stream.get())) {
@@ -34,18 +45,20 @@ Batch::Batch(CudaContext& context, const BatchSize& size, std::optional<cudaStre
     throw Error(Code::kFailedPrecondition,
                 "this call waits for the GPU, so a CUDA graph cannot capture it; use a padded call, or enqueue");
   }
-  const size_t input_bytes = size.input_bytes + size.plan.table_bytes();
+  const size_t input_bytes = size.staged_bytes + size.plan.table_bytes();
   const size_t copied_in = size.read_in_place ? 0 : input_bytes;
   const size_t copied_out = size.write_in_place ? 0 : size.output_bytes;
   const size_t flags_offset = input_bytes + size.output_bytes;
   const std::span<std::byte> pinned = state_.pinned.reserve(flags_offset + size.flag_count * sizeof(uint32_t));
-  const std::span<std::byte> memory = state_.memory.reserve(copied_in + copied_out + size.plan.scratch_bytes());
+  const std::span<std::byte> memory =
+      state_.memory.reserve(copied_in + copied_out + size.direct_bytes + size.plan.scratch_bytes());
   uses_device_memory_ = !memory.empty();
   if (state_.scratch_busy && uses_device_memory_) check(cudaStreamWaitEvent(stream_, state_.scratch_free.get()));
   flags_ = reinterpret_cast<uint32_t*>(pinned.data() + flags_offset);
   inputs_ = Arena(pinned.first(input_bytes));
   outputs_ = Arena(pinned.subspan(input_bytes, size.output_bytes));
-  scratch_ = memory.data() + copied_in + copied_out;
+  direct_inputs_ = Arena(memory.subspan(copied_in + copied_out, size.direct_bytes));
+  scratch_ = memory.data() + copied_in + copied_out + size.direct_bytes;
   host_inputs_ = pinned.data();
   host_outputs_ = pinned.data() + input_bytes;
   device_inputs_ = size.read_in_place ? host_inputs_ : memory.data();
@@ -64,6 +77,12 @@ Batch::~Batch() {
 
 ArrayView Batch::put(const ArrayView& host) {
   const size_t bytes = host.bytes();
+  if (uploads_directly(host)) {
+    std::byte* device = direct_inputs_.take(bytes);
+    begin_upload();
+    check(cudaMemcpyAsync(device, host.data, bytes, cudaMemcpyHostToDevice, stream_));
+    return {device, host.size, host.dtype};
+  }
   const size_t start = inputs_.used();
   std::byte* pinned = inputs_.take(bytes);
   const auto copy = [=](size_t from, size_t to) {
@@ -89,8 +108,12 @@ MemoryPlan Batch::memory_plan() {
   return {scratch_, inputs_.take(size_.plan.table_bytes()), device_inputs_ + start};
 }
 
+void Batch::begin_upload() {
+  if (!std::exchange(upload_began_, true)) mark_stage(kUpload);
+}
+
 void Batch::upload_through(size_t end) {
-  if (uploaded_bytes_ == 0) mark_stage(kUpload);
+  begin_upload();
   if (!size_.read_in_place && end > uploaded_bytes_) {
     check(cudaMemcpyAsync(device_inputs_ + uploaded_bytes_, host_inputs_ + uploaded_bytes_, end - uploaded_bytes_,
                           cudaMemcpyHostToDevice, stream_));

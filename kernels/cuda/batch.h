@@ -12,7 +12,11 @@ namespace winnow::cuda {
 
 /// What a batch needs. The bytes are sums of `Arena::room_for`.
 struct BatchSize {
-  size_t input_bytes = 0;
+  /// For each array that the batch will `put`.
+  void add_input(const ArrayView& host);
+
+  size_t staged_bytes = 0;  ///< Inputs that go through the context's pinned buffer.
+  size_t direct_bytes = 0;  ///< Inputs that are uploaded from where they lie.
   size_t output_bytes = 0;
   MemoryPlan plan{};  ///< Empty, and used once by the planner.
   size_t flag_count = 0;
@@ -40,7 +44,8 @@ class Batch {
   Batch& operator=(const Batch&) = delete;
   ~Batch();
 
-  /// Copies from the host, and returns the address at which kernels will find it.
+  /// Copies from the host, and returns the address at which kernels will find it. Kernels never read the caller's own
+  /// memory, so a caller that changes it meanwhile cannot make two reads disagree.
   ArrayView put(const ArrayView& host);
 
   /// Once, after the last `put`.
@@ -74,6 +79,7 @@ class Batch {
 
  private:
   void mark_stage(size_t stage);
+  void begin_upload();
   void upload_through(size_t end);
   bool await_stream(const StopCheck& stop);
   bool kernel_ends_soon() const;
@@ -82,7 +88,7 @@ class Batch {
   const DeviceScope device_;
   const BatchSize size_;
   cudaStream_t stream_;
-  Arena inputs_, outputs_;
+  Arena inputs_, direct_inputs_, outputs_;
   std::byte* scratch_;
   bool uses_device_memory_;
   std::byte* host_inputs_;
@@ -92,6 +98,7 @@ class Batch {
   uint32_t* flags_;
   uint32_t* kernel_ended_ = nullptr;
   size_t uploaded_bytes_ = 0;
+  bool upload_began_ = false;
   bool ended_ = false;
   std::optional<TraceRange> trace_;
 };

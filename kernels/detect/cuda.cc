@@ -104,9 +104,10 @@ class Detector {
     plan(parts, size.plan);
     for (const PartTask& part : parts) {
       const DetectInput& input = part.request->input();
-      if (!stream_ && part.first == 0)
-        size.input_bytes += Arena::room_for(input.head.elements.bytes()) +
-                            Arena::room_for(input.scores ? input.scores->elements.bytes() : 0);
+      if (!stream_ && part.first == 0) {
+        size.add_input(input.head.elements);
+        if (input.scores) size.add_input(input.scores->elements);
+      }
       size.output_bytes += Arena::room_for<ImageOutcome>(part.count);
       for_each_output(*part.request, part.outputs, [&]<class T>(T*, auto /*field*/, size_t each) {
         size.output_bytes += Arena::room_for<T>(part.count * part.output_rows * each);

@@ -9,7 +9,7 @@ namespace {
 
 void check_fits_layout(const DetectOptions& options) {
   const auto refuse_if = [&options](bool given, const char* name) {
-    if (given) throw invalid_argument(name, " makes no sense with layout ", to_string(options.layout));
+    if (given) throw invalid_option(name, " makes no sense with layout ", to_string(options.layout));
   };
   if (options.layout != Layout::kBoxesScores) {
     refuse_if(options.activation != Activation::kNone, "activation");
@@ -25,16 +25,17 @@ void check_fits_layout(const DetectOptions& options) {
 
 void check_fits_nms(const DetectOptions& options) {
   const NmsOptions& nms = options.nms;
-  if (nms.return_keeper) throw invalid_argument("return_keeper is for Nms; Detect gives each detection's anchor");
+  if (nms.return_keeper) throw invalid_option("return_keeper", " is for Nms; Detect gives each detection's anchor");
   if (!suppresses(options) && nms.method != NmsMethod::kGreedy)
-    throw invalid_argument("method ", to_string(nms.method), " makes no sense unless suppress is true");
+    throw invalid_option("method", " ", to_string(nms.method), " makes no sense unless suppress is true");
   if (!options.class_agnostic) return;
-  if (nms.max_per_class) throw invalid_argument("max_per_class makes no sense with class_agnostic");
+  if (nms.max_per_class) throw invalid_option("max_per_class", " makes no sense with class_agnostic");
   if (std::any_of(nms.per_class.begin(), nms.per_class.end(),
                   [](const auto& own) { return own.iou_threshold.has_value(); }))
-    throw invalid_argument("an iou_threshold per class makes no sense with class_agnostic");
+    throw invalid_argument("an iou_threshold per class makes no sense with class_agnostic").about("per_class");
   if (is_soft(nms.method) && !nms.per_class.empty())
-    throw invalid_argument("a score_threshold per class makes no sense with class_agnostic and a soft method");
+    throw invalid_argument("a score_threshold per class makes no sense with class_agnostic and a soft method")
+        .about("per_class");
 }
 
 }  // namespace
@@ -51,7 +52,7 @@ BoxFormat format_of(const DetectOptions& options) {
 }
 
 void check_options(const DetectOptions& options) {
-  if (options.layout == Layout{}) throw invalid_argument("layout is not set");
+  if (options.layout == Layout{}) throw invalid_option("layout", " is not set");
   checked(options.layout, "layout");
   checked(options.activation, "activation");
   checked(options.resize, "resize");
@@ -61,7 +62,7 @@ void check_options(const DetectOptions& options) {
   nms.box_format = format_of(options);
   check(nms);
   if (options.class_count && *options.class_count < 1)
-    throw invalid_argument("class_count is ", *options.class_count, ", but must be at least 1");
+    throw invalid_option("class_count", " is ", *options.class_count, ", but must be at least 1");
 }
 
 }  // namespace winnow::decoding

@@ -15,13 +15,6 @@ constexpr int64_t kMostChannels = 1 << 20;  // So that a block's count of candid
 /// A head read along the wrong axis still fits its layout. More classes than this, and than anchors, give that away.
 constexpr int64_t kMostPlausibleClasses = 1024;
 
-bool is_usually_channels_last(Layout layout) { return layout != Layout::kYolov8 && layout != Layout::kYolov8Obb; }
-
-/// The channels before the classes.
-uint32_t leading_channels(Layout layout) {
-  return layout == Layout::kBoxesScores ? 0 : layout == Layout::kYolov5 || layout == Layout::kEndToEnd ? 5 : 4;
-}
-
 void check_tensor(const TensorView& tensor, const char* name) {
   try {
     check(tensor);
@@ -59,7 +52,7 @@ Request::Request(const DetectInput& input, const DetectOptions& options, const s
     : input_(input),
       options_(options),
       late_sizes_(late_sizes),
-      channels_last_(options.channels_last.value_or(is_usually_channels_last(options.layout))),
+      channels_last_(options.channels_last.value_or(columns_of(options.layout).channels_last)),
       nms_options_(options.nms) {
   check_options(options);
   head_.layout = options.layout;
@@ -94,8 +87,8 @@ Error Request::shape_error(const std::string& cause) const {
   const std::string extra = options_.class_count ? "+extra" : "";
   const std::string channels = layout == Layout::kBoxesScores ? classes
                                : layout == Layout::kEndToEnd  ? (options_.return_extras ? "6+extra" : "6")
-                                                              : concat(leading_channels(layout), "+", classes, extra,
-                                                                      layout == Layout::kYolov8Obb ? "+1" : "");
+                                                              : concat(columns_of(layout).before_classes, "+", classes,
+                                                                       extra, layout == Layout::kYolov8Obb ? "+1" : "");
   const std::string expected = channels_last_ ? concat("[B, N, ", channels, "]") : concat("[B, ", channels, ", N]");
   const std::string given = to_string(input_.head.shape);
   if (layout != Layout::kBoxesScores)
@@ -132,7 +125,7 @@ void Request::read_shapes() {
 
 void Request::read_channels(int64_t channels) {
   const Layout layout = options_.layout;
-  const int64_t room = channels - leading_channels(layout) - (layout == Layout::kYolov8Obb ? 1 : 0);
+  const int64_t room = channels - columns_of(layout).before_classes - columns_of(layout).after_extras;
   const int64_t classes = layout == Layout::kEndToEnd ? 1 : options_.class_count.value_or(room);
   const bool may_have_extras =
       layout != Layout::kBoxesScores && (layout != Layout::kEndToEnd || options_.return_extras);
@@ -141,11 +134,12 @@ void Request::read_channels(int64_t channels) {
       classes > kMostPlausibleClasses && classes > head_.anchors) {
     throw shape_error(concat(", which would make it ", classes, " classes of ", head_.anchors,
                              " anchors; set channels_last to ", channels_last_ ? "false" : "true",
-                             " if the axes are the other way round, or else set class_count"));
+                             " if the axes are the other way round, or else set class_count"))
+        .about("channels_last");
   }
   head_.classes = static_cast<uint32_t>(classes);
   head_.extras = static_cast<uint32_t>(options_.return_extras ? room - classes : 0);
-  head_.first_class = leading_channels(layout);
+  head_.first_class = columns_of(layout).before_classes;
   head_.first_extra = head_.first_class + head_.classes;
   head_.angle = static_cast<uint32_t>(layout == Layout::kBoxesScores ? 4 : channels - 1);
 
@@ -153,8 +147,8 @@ void Request::read_channels(int64_t channels) {
   if (!options_.background_class) return;
   const int64_t background = *options_.background_class;
   if (background < -classes || background >= classes || classes == 1)
-    throw invalid_argument("background_class is ", background, ", but the scores have ", classes,
-                           classes == 1 ? " class" : " classes");
+    throw invalid_option("background_class", " is ", background, ", but the scores have ", classes,
+                         classes == 1 ? " class" : " classes");
   head_.background = static_cast<uint32_t>(background < 0 ? background + classes : background);
 }
 
@@ -174,15 +168,17 @@ void Request::check_sizes() const {
                            " images; give one for each, or one for all");
   for (size_t i = 0; i < sizes.size(); ++i) check_size(sizes[i], concat("the size of image ", i));
   if (!options_.network_size && !options_.normalized)
-    throw invalid_argument("image sizes need the network's size too, unless the coordinates are normalized");
+    throw invalid_argument("image sizes need the network's size too, unless the coordinates are normalized")
+        .about("network_size");
   if (head_.format != BoxFormat::kCxcywha) return;
   for (const ImageSize& size : sizes) {
     if (!options_.network_size && size.width != size.height)
       throw invalid_argument(
           "normalized rotated boxes need the network's size, since stretching them to the image would not leave "
-          "rectangles");
+          "rectangles")
+          .about("network_size");
     if (!Fit(options_.network_size.value_or(size), size, options_.resize).keeps_angles())
-      throw invalid_argument("resize stretch makes no sense with rotated boxes, which it would not leave rectangles");
+      throw invalid_option("resize", " stretch makes no sense with rotated boxes, which it would not leave rectangles");
   }
 }
 

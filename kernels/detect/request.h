@@ -52,6 +52,8 @@ class Request {
   std::vector<suppression::Thresholds> per_class_;
 };
 
-inline Error within_image(const Error& error, size_t image) { return error.within(concat("image ", image)); }
+inline Error within_image(const Error& error, size_t image) {
+  return error.in_frame("image", static_cast<int64_t>(image));
+}
 
 }  // namespace winnow::decoding

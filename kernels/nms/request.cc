@@ -12,23 +12,24 @@ static_assert(kMaxNmsRows * suppression::kFaultCount < UINT32_MAX, "a row and it
 constexpr float kSoftScoreThreshold = 0.001F;
 
 void check_thresholds(const std::optional<float>& iou, const std::optional<float>& score, NmsMethod method) {
-  if (iou && !(*iou >= 0 && *iou <= 1)) throw invalid_argument("iou_threshold is ", *iou, ", but must be in [0, 1]");
-  if (score && std::isnan(*score)) throw invalid_argument("score_threshold is NaN");
+  if (iou && !(*iou >= 0 && *iou <= 1)) throw invalid_option("iou_threshold", " is ", *iou, ", but must be in [0, 1]");
+  if (score && std::isnan(*score)) throw invalid_option("score_threshold", " is NaN");
   if (score && *score < 0 && is_soft(method))
-    throw invalid_argument("score_threshold is ", *score, ", but a soft method would raise negative scores");
+    throw invalid_option("score_threshold", " is ", *score, ", but a soft method would raise negative scores");
 }
 
 void check_combination(const NmsOptions& options) {
   const std::string_view method = to_string(options.method);
   if (is_merging(options.method) && options.box_format == BoxFormat::kCxcywha)
-    throw invalid_argument(method, " cannot merge rotated boxes, which have no one enclosing or mean box");
+    throw invalid_argument(method, " cannot merge rotated boxes, which have no one enclosing or mean box")
+        .about("method");
   if (is_soft(options.method) && options.return_keeper)
-    throw invalid_argument("return_keeper makes no sense with ", method, ", where many boxes lower one score");
-  if (options.return_overlap && !options.return_keeper) throw invalid_argument("return_overlap needs return_keeper");
+    throw invalid_option("return_keeper", " makes no sense with ", method, ", where many boxes lower one score");
+  if (options.return_overlap && !options.return_keeper) throw invalid_option("return_overlap", " needs return_keeper");
   if (!(options.sigma > 0 && std::isfinite(options.sigma)))
-    throw invalid_argument("sigma is ", options.sigma, ", but must be positive and finite");
+    throw invalid_option("sigma", " is ", options.sigma, ", but must be positive and finite");
   if (options.sigma != NmsOptions().sigma && options.method != NmsMethod::kSoftGaussian)
-    throw invalid_argument("sigma is for soft_gaussian, but the method is ", method);
+    throw invalid_option("sigma", " is for soft_gaussian, but the method is ", method);
 }
 
 void check_tiles(const NmsFrame& frame) {
@@ -50,7 +51,7 @@ std::optional<float> score_threshold_of(const NmsOptions& options) {
 
 void check_cap(const std::optional<int64_t>& cap, const char* name) {
   if (cap && *cap < 0)
-    throw invalid_argument(name, " is ", *cap, ", but must not be negative; leave it unset for no cap");
+    throw invalid_option(name, " is ", *cap, ", but must not be negative; leave it unset for no cap");
 }
 
 suppression::Thresholds thresholds(int64_t label, float iou, const std::optional<float>& score) {
@@ -74,12 +75,12 @@ void check(const NmsOptions& options) {
     try {
       check_thresholds(entry.iou_threshold, entry.score_threshold, options.method);
     } catch (const Error& error) {
-      throw error.within(concat("class ", entry.class_id));
+      throw error.within(concat("class ", entry.class_id)).about("per_class");
     }
   }
   const std::vector<suppression::Thresholds> table = suppression::per_class_table(options);
   const auto twice = std::adjacent_find(table.begin(), table.end(), [](auto a, auto b) { return a.label == b.label; });
-  if (twice != table.end()) throw invalid_argument("per_class names class ", twice->label, " twice");
+  if (twice != table.end()) throw invalid_option("per_class", " names class ", twice->label, " twice");
 }
 
 void check(const NmsFrame& frame, BoxFormat format) {

@@ -10,7 +10,7 @@ namespace {
 size_t axis_of(const Shape& shape, int64_t axis) {
   const auto rank = static_cast<int64_t>(shape.size());
   if (axis < -rank || axis >= rank)
-    throw invalid_argument("axis ", axis, " is out of range for shape ", to_string(shape));
+    throw invalid_option("axis", " ", axis, " is out of range for shape ", to_string(shape));
   return static_cast<size_t>(axis < 0 ? axis + rank : axis);
 }
 
@@ -38,11 +38,11 @@ void check_length(int64_t length, const ReduceOptions& options) {
                 concat(length, " elements are more than the ", kMaxReduceLength, " that reduce to one"));
   }
   if (op == ReduceOp::kTopK) {
-    if (!options.k) throw invalid_argument("topk needs k");
+    if (!options.k) throw invalid_argument("topk needs k").about("k");
     if (*options.k < 0 || *options.k > length)
-      throw invalid_argument("k is ", *options.k, ", but the axis has ", length, " elements");
+      throw invalid_option("k", " is ", *options.k, ", but the axis has ", length, " elements");
   } else if (options.k) {
-    throw invalid_argument("k is for topk, not for ", to_string(op));
+    throw invalid_option("k", " is for topk, not for ", to_string(op));
   } else if (length == 0 && op != ReduceOp::kSum && op != ReduceOp::kLogSumExp && op != ReduceOp::kSoftmax) {
     throw invalid_argument("the ", to_string(op), " of an empty axis is undefined");
   }

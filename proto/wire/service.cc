@@ -83,20 +83,14 @@ void to_wire(const Execution& execution, v1::Execution& out) {
 }
 
 ServerInfo from_wire(const v1::GetServerInfoResponse& response) {
-  const v1::Limits& limits = response.limits();
+  Limits limits;
+  read_known_fields(response.limits(), limits);
   return {.version = response.version(),
           .backend = static_cast<Backend>(response.backend()),
           .backend_note = response.backend_note(),
           .cpu_target = response.cpu_target(),
           .device = response.has_device() ? std::optional(device_from_wire(response.device())) : std::nullopt,
-          .limits = {.max_message_bytes = limits.max_message_bytes(),
-                     .max_boxes_per_frame = limits.max_boxes_per_frame(),
-                     .max_frames_per_call = limits.max_frames_per_call(),
-                     .max_rank = limits.max_rank(),
-                     .max_queued_bytes = limits.max_queued_bytes(),
-                     .max_work_seconds = limits.max_work_seconds(),
-                     .max_stream_in_flight = limits.max_stream_in_flight(),
-                     .max_soft_boxes_per_frame = limits.max_soft_boxes_per_frame()}};
+          .limits = limits};
 }
 
 void to_wire(const ServerInfo& info, v1::GetServerInfoResponse& out) {
@@ -105,15 +99,15 @@ void to_wire(const ServerInfo& info, v1::GetServerInfoResponse& out) {
   out.set_backend_note(info.backend_note);
   out.set_cpu_target(info.cpu_target);
   if (info.device) device_to_wire(*info.device, *out.mutable_device());
-  v1::Limits& limits = *out.mutable_limits();
-  limits.set_max_message_bytes(info.limits.max_message_bytes);
-  limits.set_max_boxes_per_frame(info.limits.max_boxes_per_frame);
-  limits.set_max_frames_per_call(info.limits.max_frames_per_call);
-  limits.set_max_rank(info.limits.max_rank);
-  limits.set_max_queued_bytes(info.limits.max_queued_bytes);
-  limits.set_max_work_seconds(info.limits.max_work_seconds);
-  limits.set_max_stream_in_flight(info.limits.max_stream_in_flight);
-  limits.set_max_soft_boxes_per_frame(info.limits.max_soft_boxes_per_frame);
+  write_fields(info.limits, *out.mutable_limits());
+}
+
+const FieldDescriptor& stream_field(const Message& envelope, const google::protobuf::Descriptor& type) {
+  const google::protobuf::OneofDescriptor& choices = *envelope.GetDescriptor()->oneof_decl(0);
+  for (int i = 0; i < choices.field_count(); ++i) {
+    if (choices.field(i)->message_type() == &type) return *choices.field(i);
+  }
+  throw std::logic_error(concat("a stream cannot carry a ", type.name()));
 }
 
 }  // namespace winnow::wire

@@ -1,10 +1,12 @@
+#include "wire/tensor.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
 
 #include "winnow/element.h"
-#include "wire/wire.h"
+#include "wire/options.h"
 
 static_assert(std::endian::native == std::endian::little,
               "tensors are used in place, and are little-endian on the wire");
@@ -13,9 +15,8 @@ namespace winnow::wire {
 namespace {
 
 template <class T>
-void convert(const google::protobuf::RepeatedField<double>& values, std::vector<std::byte>& bytes) {
-  bytes.resize(values.size() * sizeof(T));
-  std::transform(values.begin(), values.end(), reinterpret_cast<T*>(bytes.data()), [](double value) {
+void convert(const google::protobuf::RepeatedField<double>& values, std::byte* bytes) {
+  std::transform(values.begin(), values.end(), reinterpret_cast<T*>(bytes), [](double value) {
     if constexpr (std::is_integral_v<T>) {
       const double past_most = std::ldexp(1.0, std::numeric_limits<T>::digits);
       if (value != std::floor(value) || value < static_cast<double>(std::numeric_limits<T>::min()) ||
@@ -27,32 +28,10 @@ void convert(const google::protobuf::RepeatedField<double>& values, std::vector<
   });
 }
 
-ArrayView elements_of(const v1::Tensor& tensor, Converted& converted) {
-  const auto& values = tensor.values();
-  if (!tensor.data().empty()) {
-    if (!values.empty()) throw invalid_argument("both data and values are set");
-    if (tensor.dtype() == v1::DTYPE_UNSPECIFIED) throw invalid_argument("data needs a dtype");
-  }
-  const DType dtype =
-      tensor.dtype() == v1::DTYPE_UNSPECIFIED ? DType::kFloat64 : checked(static_cast<DType>(tensor.dtype()), "dtype");
-  if (values.empty()) {
-    const size_t bytes = tensor.data().size();
-    if (bytes % size_of(dtype) != 0)
-      throw invalid_argument(bytes, " bytes are not a whole number of ", to_string(dtype), " elements");
-    return {tensor.data().data(), bytes / size_of(dtype), dtype};
-  }
-  if (dtype == DType::kFloat64) return values;
-  std::vector<std::byte>& bytes = converted.emplace_back();
-  switch (dtype) {
-    case DType::kFloat32: convert<float>(values, bytes); break;
-    case DType::kInt32: convert<int32_t>(values, bytes); break;
-    case DType::kInt64: convert<int64_t>(values, bytes); break;
-    case DType::kUInt8: convert<uint8_t>(values, bytes); break;
-    case DType::kFloat64: break;
-    case DType::kFloat16:
-    case DType::kBFloat16: throw invalid_argument(to_string(dtype), " must be sent as data, not as values");
-  }
-  return {bytes.data(), static_cast<size_t>(values.size()), dtype};
+ArrayView as_elements(std::span<const std::byte> bytes, DType dtype) {
+  if (bytes.size() % size_of(dtype) != 0)
+    throw invalid_argument(bytes.size(), " bytes are not a whole number of ", to_string(dtype), " elements");
+  return {bytes.data(), bytes.size() / size_of(dtype), dtype};
 }
 
 bool doubles_hold(const ArrayView& elements) {
@@ -64,63 +43,91 @@ bool doubles_hold(const ArrayView& elements) {
 
 }  // namespace
 
-void refuse_unknown_fields(const google::protobuf::Message& message) {
-  const google::protobuf::UnknownFieldSet& unknown = message.GetReflection()->GetUnknownFields(message);
-  if (unknown.empty()) return;
-  throw invalid_argument(message.GetDescriptor()->name(), " has field ", unknown.field(0).number(),
-                         ", which this version of Winnow does not know");
+ArrayView TensorReader::elements_of(const v1::Tensor& tensor) {
+  const auto& values = tensor.values();
+  const bool has_data = !tensor.data().empty();
+  if (tensor.has_shared() && (has_data || !values.empty()))
+    throw invalid_argument("both shared and ", has_data ? "data" : "values", " are set");
+  if (has_data && !values.empty()) throw invalid_argument("both data and values are set");
+  const bool has_dtype = tensor.dtype() != v1::DTYPE_UNSPECIFIED;
+  if ((has_data || tensor.has_shared()) && !has_dtype)
+    throw invalid_argument(has_data ? "data" : "shared", " needs a dtype");
+  const DType dtype = has_dtype ? checked(static_cast<DType>(tensor.dtype()), "dtype") : DType::kFloat64;
+
+  if (tensor.has_shared()) {
+    if (!resolve_) throw invalid_argument("shared memory is not in use");
+    if (tensor.shared().offset() % size_of(dtype) != 0) {
+      throw invalid_argument("the offset ", tensor.shared().offset(), " is not a multiple of ", size_of(dtype),
+                             ", the size of ", to_string(dtype));
+    }
+    return as_elements(resolve_(tensor.shared()), dtype);
+  }
+  if (values.empty()) return as_elements(std::as_bytes(std::span(tensor.data())), dtype);
+  if (dtype == DType::kFloat64) return values;
+  std::byte* bytes = allocate(values.size() * size_of(dtype));
+  switch (dtype) {
+    case DType::kFloat32: convert<float>(values, bytes); break;
+    case DType::kInt32: convert<int32_t>(values, bytes); break;
+    case DType::kInt64: convert<int64_t>(values, bytes); break;
+    case DType::kUInt8: convert<uint8_t>(values, bytes); break;
+    case DType::kFloat64: break;
+    case DType::kFloat16:
+    case DType::kBFloat16: throw invalid_argument(to_string(dtype), " must be sent as data, not as values");
+  }
+  return {bytes, static_cast<size_t>(values.size()), dtype};
 }
 
-TensorView from_wire(const v1::Tensor& tensor, Converted& converted) {
-  const ArrayView elements = elements_of(tensor, converted);
+TensorView TensorReader::read(const v1::Tensor& tensor) {
+  const ArrayView elements = elements_of(tensor);
   if (tensor.shape().empty()) return TensorView(elements);
   TensorView view(elements, {tensor.shape().begin(), tensor.shape().end()});
   check(view);
   return view;
 }
 
-TensorView from_wire(const v1::Tensor& tensor, const char* name, Converted& converted) {
+TensorView TensorReader::read(const v1::Tensor& tensor, const char* name) {
   try {
     refuse_unknown_fields(tensor);
-    return from_wire(tensor, converted);
+    return read(tensor);
   } catch (const Error& error) {
     throw error.within(name);
   }
 }
 
-void to_wire(const TensorView& tensor, Form form, v1::Tensor& out) {
-  const ArrayView& elements = tensor.elements;
-  out.set_dtype(static_cast<v1::DType>(elements.dtype));
-  out.mutable_shape()->Add(tensor.shape.begin(), tensor.shape.end());
-  if (form == Form::kValues && doubles_hold(elements)) {
-    for (size_t i = 0; i < elements.size; ++i) {
-      out.add_values(element_as<double>(elements.data, elements.dtype, static_cast<int64_t>(i)));
-    }
-  } else if (elements.size > 0) {
-    out.mutable_data()->assign(static_cast<const char*>(elements.data), elements.bytes());
-  }
-}
-
 template <class T>
-std::vector<T> numbers_from_wire(const v1::Tensor& tensor) {
-  Converted converted;
-  const ArrayView elements = from_wire(tensor, converted).elements;
+std::vector<T> TensorReader::numbers(const v1::Tensor& tensor) {
+  const ArrayView elements = read(tensor).elements;
   std::vector<T> numbers(elements.size);
   with_elements(elements.data, elements.dtype, [&numbers](const auto* given) {
     for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = static_cast<T>(widen(given[i]));
   });
   return numbers;
 }
-template std::vector<float> numbers_from_wire(const v1::Tensor&);
-template std::vector<int64_t> numbers_from_wire(const v1::Tensor&);
+template std::vector<float> TensorReader::numbers(const v1::Tensor&);
+template std::vector<int64_t> TensorReader::numbers(const v1::Tensor&);
 
-void whole_numbers_to_wire(const std::vector<int64_t>& numbers, Form form, v1::Tensor& out) {
-  const std::vector<int32_t> narrow(numbers.begin(), numbers.end());
-  to_wire(TensorView(narrow), form, out);
+void TensorWriter::write(const TensorView& tensor, v1::Tensor& out) const {
+  const ArrayView& elements = tensor.elements;
+  out.set_dtype(static_cast<v1::DType>(elements.dtype));
+  out.mutable_shape()->Add(tensor.shape.begin(), tensor.shape.end());
+  if (elements.size == 0) return;
+  if (share) share(elements, out);
+  if (out.has_shared()) return;
+  if (as_values && doubles_hold(elements)) {
+    for (size_t i = 0; i < elements.size; ++i)
+      out.add_values(element_as<double>(elements.data, elements.dtype, static_cast<int64_t>(i)));
+  } else {
+    out.mutable_data()->assign(static_cast<const char*>(elements.data), elements.bytes());
+  }
 }
 
-void rows_to_wire(const std::vector<float>& numbers, size_t rows, size_t columns, Form form, v1::Tensor& out) {
-  to_wire({numbers, {static_cast<int64_t>(rows), static_cast<int64_t>(columns)}}, form, out);
+void TensorWriter::write_whole_numbers(const std::vector<int64_t>& numbers, v1::Tensor& out) const {
+  const std::vector<int32_t> narrow(numbers.begin(), numbers.end());
+  write(TensorView(narrow), out);
+}
+
+void TensorWriter::write_matrix(const std::vector<float>& numbers, size_t rows, size_t columns, v1::Tensor& out) const {
+  write({numbers, {static_cast<int64_t>(rows), static_cast<int64_t>(columns)}}, out);
 }
 
 }  // namespace winnow::wire

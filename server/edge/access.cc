@@ -10,6 +10,8 @@
 namespace winnow::server {
 namespace {
 
+constexpr const char* kWrongToken = "the bearer token is wrong";
+
 std::array<unsigned char, SHA256_DIGEST_LENGTH> digest(std::string_view text) {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> bytes{};
   SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), bytes.data());
@@ -41,14 +43,17 @@ TokenCheck::TokenCheck(const std::string& path) : token_(path.empty() ? "" : wir
 std::optional<Error> TokenCheck::refusal(const grpc::ServerContextBase& context) const {
   if (token_.empty()) return std::nullopt;
   const auto header = context.client_metadata().find("authorization");
-  if (header == context.client_metadata().end())
-    return Error(Code::kUnauthenticated, "this server needs a bearer token");
+  if (header == context.client_metadata().end()) return refusal("");
   constexpr std::string_view kScheme = "bearer ";
   const std::string_view value(header->second.data(), header->second.size());
   const bool is_bearer =
       value.size() > kScheme.size() && strncasecmp(value.data(), kScheme.data(), kScheme.size()) == 0;
-  if (is_bearer && equal_in_constant_time(value.substr(kScheme.size()), token_)) return std::nullopt;
-  return Error(Code::kUnauthenticated, "the bearer token is wrong");
+  return is_bearer ? refusal(value.substr(kScheme.size())) : Error(Code::kUnauthenticated, kWrongToken);
+}
+
+std::optional<Error> TokenCheck::refusal(std::string_view token) const {
+  if (token_.empty() || equal_in_constant_time(token, token_)) return std::nullopt;
+  return Error(Code::kUnauthenticated, token.empty() ? "this server needs a bearer token" : kWrongToken);
 }
 
 }  // namespace winnow::server

@@ -22,6 +22,7 @@ class TokenCheck {
   explicit TokenCheck(const std::string& path);
 
   std::optional<Error> refusal(const grpc::ServerContextBase& context) const;
+  std::optional<Error> refusal(std::string_view token) const;
 
  private:
   std::string token_;

@@ -1,5 +1,6 @@
 #include "edge/dispatcher.h"
 
+#include "edge/codec.h"
 #include "log.h"
 
 namespace winnow::server {
@@ -18,25 +19,71 @@ Arrival Dispatcher::arrival(const grpc::ServerContextBase& context,
   return {now, has_deadline ? now + left : TimePoint::max(), std::move(cancelled)};
 }
 
-void Dispatcher::route(Terms& terms, Operation operation, const Arrival& arrival) {
-  if (config_.backend != BackendChoice::kAuto || best_backend_ == Backend::kCpu) terms.backend = best_backend_;
-  terms.operation = static_cast<int>(operation);
-  terms.bytes += kCallOverheadBytes;
-  terms.deadline = arrival.deadline;
-  terms.cancelled = arrival.cancelled;
-  metrics_.count_route(operation, terms.backend);
+void Dispatcher::dispatch(const Operation& operation, std::shared_ptr<const google::protobuf::Message> request,
+                          const Arrival& arrival, Reply reply) {
+  Exchange* exchange = nullptr;  // The call owns it.
+  const Outcome<std::shared_ptr<Call>> admitted = attempt([&] {
+    const auto owner = std::make_shared<Exchange>(std::move(request), config_, metrics_, regions_);
+    exchange = owner.get();
+    std::shared_ptr<Call> call = operation.decode(*exchange);
+    call->reserve_for_queue();
+    if (call->terms.size != Size::kTiny && unsent_reply_bytes() > static_cast<size_t>(config_.limits.max_queued_bytes))
+      throw Error(Code::kUnavailable, "the server is busy: unread replies fill --max-queued-bytes");
+    return call;
+  });
+  if (!admitted.ok()) return reply(count(operation.method, arrival.at, admitted.error()));
+
+  Call& call = *admitted.value();
+  call.terms.operation = static_cast<int>(&operation - operations().data());
+  call.terms.bytes += kCallOverheadBytes;
+  call.terms.deadline = arrival.deadline;
+  call.terms.cancelled = arrival.cancelled;
+  router_.route(call);
+  exchange->why_unwanted = [this, &call] { return Scheduler::why_unwanted(call, scheduler_.now()); };
+  call.done = [this, &operation, &call, exchange, at = arrival.at, id = arrival.stream_id,
+               reply = std::move(reply)](const Outcome<Execution>& ran) {
+    if (!ran.ok()) return reply(count(operation.method, at, ran.error()));
+    Outcome<grpc::ByteBuffer> bytes = attempt([&] { return reply_to(operation, call, ran.value(), *exchange, id); });
+    bytes.ok() ? count_success(operation.method, at) : void(count(operation.method, at, bytes.error()));
+    reply(std::move(bytes));
+  };
+  scheduler_.submit(admitted.value());
 }
 
-Error Dispatcher::count(Method method, TimePoint arrived_at, const Error& error) {
+/// Results reach shared memory only here, just before the call's one answer. So a call that was answered in any other
+/// way never writes there, even if its work goes on.
+grpc::ByteBuffer Dispatcher::reply_to(const Operation& operation, Call& call, const Execution& execution,
+                                      Exchange& exchange, std::optional<uint64_t> stream_id) {
+  metrics_.observe_queue(call.terms.operation, execution);
+  std::unique_ptr<google::protobuf::Message> response(operation.empty_response->New());
+  operation.encode(call, execution, exchange, *response);
+  const size_t bytes = response->ByteSizeLong();
+  check_limit(bytes, config_.limits.max_message_bytes, "bytes in the reply", "--max-message-bytes");
+  call.reserve_for_reply(bytes);
+  if (!stream_id) return serialize(*response);
+
+  v1::StreamResponse envelope;
+  envelope.set_id(*stream_id);
+  const auto& field = wire::stream_field(envelope, *response->GetDescriptor());
+  v1::StreamResponse::GetReflection()->SetAllocatedMessage(&envelope, response.release(), &field);
+  return serialize(envelope);
+}
+
+Error Dispatcher::count(std::string_view method, TimePoint arrived_at, const Error& error) {
   metrics_.count_call(method, error.code(), Seconds(scheduler_.now() - arrived_at).count());
   const LogLevel level = error.code() == Code::kInternal ? LogLevel::kError : LogLevel::kDebug;
-  if (is_logged(level))
-    log(level, concat(to_string(method), " failed with ", to_string(error.code()), ": ", error.what()));
+  if (is_logged(level)) log(level, concat(method, " failed with ", to_string(error.code()), ": ", error.what()));
   return error;
 }
 
-void Dispatcher::count_success(Method method, TimePoint arrived_at) {
+void Dispatcher::count_success(std::string_view method, TimePoint arrived_at) {
   metrics_.count_call(method, Code::kOk, Seconds(scheduler_.now() - arrived_at).count());
+}
+
+grpc::Status to_status(const Error& error) {
+  v1::Status details;
+  wire::to_wire(error, details);
+  return {static_cast<grpc::StatusCode>(error.code()), error.what(), details.SerializeAsString()};
 }
 
 }  // namespace winnow::server

@@ -1,8 +1,6 @@
 #include "edge/service.h"
 
-#include "operations/detect.h"
-#include "operations/nms.h"
-#include "operations/reduce.h"
+#include "edge/codec.h"
 
 namespace winnow::server {
 
@@ -34,6 +32,25 @@ Service::Service(Dispatcher& dispatcher, const ServerInfo& info)
   wire::to_wire(info, response);
   const grpc::Slice bytes(response.SerializeAsString());
   info_ = {&bytes, 1};
+
+  // As the generated WithRawCallbackMethod classes do, but from the catalog.
+  using grpc::ByteBuffer;
+  const auto index_of = [](std::string_view method) {
+    return v1::StreamRequest::descriptor()->file()->service(0)->FindMethodByName(std::string(method))->index();
+  };
+  using Unary = grpc::internal::CallbackUnaryHandler<ByteBuffer, ByteBuffer>;
+  for (const Operation& operation : operations()) {
+    MarkMethodRawCallback(index_of(operation.method),
+                          new Unary([this, &operation](Context* context, const ByteBuffer* in, ByteBuffer* out) {
+                            return unary(operation, *context, *in, *out);
+                          }));
+  }
+  MarkMethodRawCallback(index_of(kInfoMethod),
+                        new Unary([this](Context* context, const ByteBuffer* in, ByteBuffer* out) {
+                          return describe(*context, *in, *out);
+                        }));
+  MarkMethodRawCallback(index_of(kStreamMethod), new grpc::internal::CallbackBidiHandler<ByteBuffer, ByteBuffer>(
+                                                     [this](Context* context) { return open_stream(*context); }));
 }
 
 std::optional<Error> Service::receive(Context& context, const grpc::ByteBuffer& request,
@@ -45,68 +62,52 @@ std::optional<Error> Service::receive(Context& context, const grpc::ByteBuffer& 
   return parse_message(bytes, dispatcher_.config().limits, message);
 }
 
-template <class C>
-grpc::ServerUnaryReactor* Service::unary(Context& context, const grpc::ByteBuffer& request,
+grpc::ServerUnaryReactor* Service::unary(const Operation& operation, Context& context, const grpc::ByteBuffer& request,
                                          grpc::ByteBuffer& response) {
   auto* reactor = new UnaryReactor(*this);
   const Arrival arrival = dispatcher_.arrival(context, reactor->cancelled);
-  typename C::Request message;
-  if (const std::optional<Error> refusal = receive(context, request, message)) {
-    reactor->Finish(to_status(dispatcher_.count(static_cast<Method>(C::kOperation), arrival.at, *refusal)));
+  std::shared_ptr<google::protobuf::Message> message(operation.empty_request->New());
+  if (const std::optional<Error> refusal = receive(context, request, *message)) {
+    reactor->Finish(to_status(dispatcher_.count(operation.method, arrival.at, *refusal)));
     return reactor;
   }
-  dispatcher_.dispatch<C>(std::move(message), arrival, &serialize,
-                          [reactor, &response](Outcome<grpc::ByteBuffer> outcome) {
-                            if (outcome.ok()) response.Swap(&outcome.value());
-                            reactor->Finish(outcome.ok() ? grpc::Status::OK : to_status(outcome.error()));
-                          });
+  dispatcher_.dispatch(operation, std::move(message), arrival, [reactor, &response](Outcome<grpc::ByteBuffer> outcome) {
+    if (outcome.ok()) response.Swap(&outcome.value());
+    reactor->Finish(outcome.ok() ? grpc::Status::OK : to_status(outcome.error()));
+  });
   return reactor;
 }
 
-grpc::ServerUnaryReactor* Service::Nms(Context* context, const grpc::ByteBuffer* request, grpc::ByteBuffer* response) {
-  return unary<NmsCall>(*context, *request, *response);
-}
-
-grpc::ServerUnaryReactor* Service::Reduce(Context* context, const grpc::ByteBuffer* request,
-                                          grpc::ByteBuffer* response) {
-  return unary<ReduceCall>(*context, *request, *response);
-}
-
-grpc::ServerUnaryReactor* Service::Detect(Context* context, const grpc::ByteBuffer* request,
-                                          grpc::ByteBuffer* response) {
-  return unary<DetectCall>(*context, *request, *response);
-}
-
-grpc::ServerUnaryReactor* Service::GetServerInfo(Context* context, const grpc::ByteBuffer* request,
-                                                 grpc::ByteBuffer* response) {
+grpc::ServerUnaryReactor* Service::describe(Context& context, const grpc::ByteBuffer& request,
+                                            grpc::ByteBuffer& response) {
   auto* reactor = new UnaryReactor(*this);
-  const TimePoint arrived_at = dispatcher_.arrival(*context, nullptr).at;
+  const TimePoint arrived_at = dispatcher_.arrival(context, nullptr).at;
   v1::GetServerInfoRequest message;
-  if (const std::optional<Error> refusal = receive(*context, *request, message)) {
-    reactor->Finish(to_status(dispatcher_.count(Method::kGetServerInfo, arrived_at, *refusal)));
+  if (const std::optional<Error> refusal = receive(context, request, message)) {
+    reactor->Finish(to_status(dispatcher_.count(kInfoMethod, arrived_at, *refusal)));
     return reactor;
   }
-  *response = info_;
-  dispatcher_.count_success(Method::kGetServerInfo, arrived_at);
+  response = info_;
+  dispatcher_.count_success(kInfoMethod, arrived_at);
   reactor->Finish(grpc::Status::OK);
   return reactor;
 }
 
-grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* Service::Stream(Context* context) {
-  const auto stream = std::make_shared<StreamReactor>(dispatcher_, *context, [this](StreamReactor* done) {
+StreamReactor* Service::open_stream(Context& context) {
+  const auto stream = std::make_shared<StreamReactor>(dispatcher_, context, [this](StreamReactor* done) {
     dispatcher_.metrics().add_open_streams(-1);
     const std::lock_guard lock(mutex_);
     streams_.erase(done);
     call_ended_.notify_all();
   });
   dispatcher_.metrics().add_open_streams(1);
-  std::optional<Error> refusal = token_.refusal(*context);
+  std::optional<Error> refusal = token_.refusal(context);
   {
     const std::lock_guard lock(mutex_);
     streams_[stream.get()] = stream;
     if (!refusal) refusal = closed_;
   }
-  if (refusal) stream->close(dispatcher_.count(Method::kStream, dispatcher_.arrival(*context, nullptr).at, *refusal));
+  if (refusal) stream->close(dispatcher_.count(kStreamMethod, dispatcher_.arrival(context, nullptr).at, *refusal));
   stream->start();
   return stream.get();
 }

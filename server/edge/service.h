@@ -12,11 +12,7 @@ namespace winnow::server {
 
 /// Messages arrive as bytes, so that a caller is checked before its message is parsed, and so that a message that
 /// cannot be parsed gets a status that says so.
-using RawService = v1::Winnow::WithRawCallbackMethod_Nms<v1::Winnow::WithRawCallbackMethod_Reduce<
-    v1::Winnow::WithRawCallbackMethod_Detect<v1::Winnow::WithRawCallbackMethod_Stream<
-        v1::Winnow::WithRawCallbackMethod_GetServerInfo<v1::Winnow::Service>>>>>;
-
-class Service final : public RawService {
+class Service final : public v1::Winnow::Service {
  public:
   Service(Dispatcher& dispatcher, const ServerInfo& info);
 
@@ -30,20 +26,14 @@ class Service final : public RawService {
   class UnaryReactor;
   using Context = grpc::CallbackServerContext;
 
-  grpc::ServerUnaryReactor* Nms(Context* context, const grpc::ByteBuffer* request, grpc::ByteBuffer* response) override;
-  grpc::ServerUnaryReactor* Reduce(Context* context, const grpc::ByteBuffer* request,
-                                   grpc::ByteBuffer* response) override;
-  grpc::ServerUnaryReactor* Detect(Context* context, const grpc::ByteBuffer* request,
-                                   grpc::ByteBuffer* response) override;
-  grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* Stream(Context* context) override;
-  grpc::ServerUnaryReactor* GetServerInfo(Context* context, const grpc::ByteBuffer* request,
-                                          grpc::ByteBuffer* response) override;
+  grpc::ServerUnaryReactor* unary(const Operation& operation, Context& context, const grpc::ByteBuffer& request,
+                                  grpc::ByteBuffer& response);
+  grpc::ServerUnaryReactor* describe(Context& context, const grpc::ByteBuffer& request, grpc::ByteBuffer& response);
+  StreamReactor* open_stream(Context& context);
 
   /// Checks the caller and parses its message. Returns why not.
   std::optional<Error> receive(Context& context, const grpc::ByteBuffer& request,
                                google::protobuf::Message& message) const;
-  template <class C>
-  grpc::ServerUnaryReactor* unary(Context& context, const grpc::ByteBuffer& request, grpc::ByteBuffer& response);
 
   Dispatcher& dispatcher_;
   grpc::ByteBuffer info_;  ///< The reply of GetServerInfo.

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "operations/detect.h"
-#include "operations/nms.h"
-#include "operations/reduce.h"
+#include "edge/codec.h"
 
 namespace winnow::server {
 namespace {
@@ -17,6 +15,18 @@ TimePoint deadline_of(const v1::StreamRequest& request, const Arrival& arrival) 
   if (!(request.timeout_seconds() >= 0)) throw invalid_argument("timeout_seconds is ", request.timeout_seconds());
   const Seconds timeout(std::min(request.timeout_seconds(), 1e8));
   return std::min(arrival.deadline, arrival.at + std::chrono::duration_cast<TimePoint::duration>(timeout));
+}
+
+const google::protobuf::Message& inner_request(const v1::StreamRequest& request) {
+  if (request.request_case() == v1::StreamRequest::REQUEST_NOT_SET)
+    throw invalid_argument("the message holds no request");
+  const auto* field = v1::StreamRequest::descriptor()->FindFieldByNumber(request.request_case());
+  return v1::StreamRequest::GetReflection()->GetMessage(request, field);
+}
+
+const Operation& operation_for(const google::protobuf::Message& request) {
+  return *std::ranges::find(operations(), request.GetDescriptor(),
+                            [](const Operation& each) { return each.empty_request->GetDescriptor(); });
 }
 
 }  // namespace
@@ -71,47 +81,30 @@ void StreamReactor::OnReadDone(bool ok) {
 
 void StreamReactor::dispatch(grpc::ByteBuffer& bytes) {
   Arrival arrival = dispatcher_.arrival(context_, cancelled_);
-  v1::StreamRequest request;
+  const auto envelope = std::make_shared<v1::StreamRequest>();
+  const google::protobuf::Message* request = nullptr;
   try {
-    if (const auto error = parse_message(bytes, dispatcher_.config().limits, request)) {
-      if (request.id() == 0) request.set_id(peek_id(bytes));
+    if (const auto error = parse_message(bytes, dispatcher_.config().limits, *envelope)) {
+      if (envelope->id() == 0) envelope->set_id(peek_id(bytes));
       throw Error(*error);
     }
-    wire::refuse_unknown_fields(request);
-    arrival.deadline = deadline_of(request, arrival);
-    if (request.request_case() == v1::StreamRequest::REQUEST_NOT_SET)
-      throw invalid_argument("the message holds no request");
+    wire::refuse_unknown_fields(*envelope);
+    arrival.deadline = deadline_of(*envelope, arrival);
+    request = &inner_request(*envelope);
   } catch (const Error& error) {
-    return reply(request.id(), dispatcher_.count(Method::kStream, arrival.at, error));
+    return reply(envelope->id(), dispatcher_.count(kStreamMethod, arrival.at, error));
   }
-  if (request.has_nms())
-    return dispatch_as<NmsCall>(*request.mutable_nms(), arrival, request.id(), &v1::StreamResponse::mutable_nms);
-  if (request.has_detect())
-    return dispatch_as<DetectCall>(*request.mutable_detect(), arrival, request.id(),
-                                   &v1::StreamResponse::mutable_detect);
-  dispatch_as<ReduceCall>(*request.mutable_reduce(), arrival, request.id(), &v1::StreamResponse::mutable_reduce);
-}
-
-template <class C>
-void StreamReactor::dispatch_as(typename C::Request& request, const Arrival& arrival, uint64_t id,
-                                typename C::Response* (v1::StreamResponse::*field)()) {
-  const auto encode = [id, field](typename C::Response&& inner) {
-    v1::StreamResponse response;
-    response.set_id(id);
-    *(response.*field)() = std::move(inner);
-    return serialize(response);
-  };
-  dispatcher_.dispatch<C>(std::move(request), arrival, encode,
-                          [self = shared_from_this(), id](Outcome<grpc::ByteBuffer> outcome) {
-                            outcome.ok() ? self->reply(outcome.value()) : self->reply(id, outcome.error());
-                          });
+  arrival.stream_id = envelope->id();
+  dispatcher_.dispatch(operation_for(*request), {envelope, request}, arrival,
+                       [self = shared_from_this(), id = envelope->id()](Outcome<grpc::ByteBuffer> outcome) {
+                         outcome.ok() ? self->reply(outcome.value()) : self->reply(id, outcome.error());
+                       });
 }
 
 void StreamReactor::reply(uint64_t id, const Error& error) {
   v1::StreamResponse response;
   response.set_id(id);
-  response.mutable_error()->set_code(static_cast<int>(error.code()));
-  response.mutable_error()->set_message(error.what());
+  wire::to_wire(error, *response.mutable_error());
   const grpc::Slice text(response.SerializeAsString());  // Not `serialize`, which refuses while memory is short.
   grpc::ByteBuffer bytes(&text, 1);
   reply(bytes);

@@ -28,9 +28,6 @@ class StreamReactor final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   void OnDone() override;
 
   void dispatch(grpc::ByteBuffer& bytes);
-  template <class C>
-  void dispatch_as(typename C::Request& request, const Arrival& arrival, uint64_t id,
-                   typename C::Response* (v1::StreamResponse::*field)());
   void reply(uint64_t id, const Error& error);
   void reply(grpc::ByteBuffer& bytes);
   void advance();

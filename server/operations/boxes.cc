@@ -21,7 +21,8 @@ void check_boxes_limit(size_t boxes, const NmsOptions& options, const Limits& li
     check_limit(std::min<size_t>(boxes, options.max_candidates.value_or(INT64_MAX)), limits.max_soft_boxes_per_frame,
                 unit, "--max-soft-boxes-per-frame");
   } catch (const Error& error) {
-    throw Error(error.code(), concat(error.what(), "; set max_candidates to take only the best"));
+    throw Error(error.code(), concat(error.what(), "; set max_candidates to take only the best"))
+        .about("max_candidates");
   }
 }
 

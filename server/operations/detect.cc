@@ -12,7 +12,10 @@ constexpr size_t kCandidateBytes = 24;
 // Below this score threshold, thousands of anchors an image are candidates.
 constexpr float kCrowdedThreshold = 0.05F;
 
-/// The CPU is through any other head in less time than it takes to copy it for the GPU.
+constexpr Seconds kCpuTimePerScore{0.8e-9};
+constexpr Seconds kCpuTimePerHardScore{7e-9};
+
+/// The CPU is through any other head in less time than it takes to stage it for the GPU.
 bool is_hard_work(const DetectOptions& options) {
   return options.activation == Activation::kSoftmax ||
          options.nms.score_threshold.value_or(kDetectScoreThreshold) < kCrowdedThreshold;
@@ -20,12 +23,9 @@ bool is_hard_work(const DetectOptions& options) {
 
 }  // namespace
 
-DetectCall::DetectCall(Request&& request, const Config& config, Metrics& metrics)
-    : request_(std::move(request)), limits_(config.limits), metrics_(metrics) {
-  options_ = wire::from_wire(request_.options());
-  input_ = wire::from_wire(request_, converted_);
-  shape_ = shape_of(input_, options_);
-  check_limit(shape_.images, limits_.max_frames_per_call, "images", "--max-frames-per-call");
+DetectCall::DetectCall(DetectInput input, DetectOptions options, const CallSetting& setting)
+    : Call(setting), input_(std::move(input)), options_(std::move(options)), shape_(shape_of(input_, options_)) {
+  check_limit(shape_.images, config_.limits.max_frames_per_call, "images", "--max-frames-per-call");
 
   // How many candidates there are is known only later, so the call is sized for the most that there can be.
   const size_t most_candidates = shape_.anchors * (options_.multi_label ? shape_.classes : 1);
@@ -34,21 +34,28 @@ DetectCall::DetectCall(Request&& request, const Config& config, Metrics& metrics
   Effort effort;
   effort.add_frames(shape_.images, most_candidates, nms);
   const size_t extras_bytes = shape_.images * most_candidates * shape_.extras * sizeof(float);
-  terms.bytes = request_.ByteSizeLong() + shape_.images * kFrameOverheadBytes +
-                std::min<size_t>(extras_bytes, limits_.max_message_bytes);
+  terms.bytes += shape_.images * kFrameOverheadBytes + std::min<size_t>(extras_bytes, config_.limits.max_message_bytes);
   terms.size = std::max({effort.worst_size(), size_by_bytes(terms.bytes), Size::kSmall});
   const size_t scores = shape_.images * shape_.anchors * shape_.classes;
-  terms.backend = is_hard_work(options_) && scores >= static_cast<size_t>(config.detect_gpu_from_scores)
-                      ? Backend::kCuda
-                      : Backend::kCpu;
+  const bool hard = is_hard_work(options_);
+  if (hard || storage_.is_pinned)
+    prefer_gpu_from(config_.detect_gpu_from_scores, scores, scores * (hard ? kCpuTimePerHardScore : kCpuTimePerScore));
+}
+
+void DetectCall::warm_up(CudaContext& context) {
+  const std::vector<float> zeros(6);
+  const DetectInput head{{zeros, {1, 6, 1}}};
+  const DetectOptions plain{.layout = Layout::kYolov8};
+  const DetectOptions rotated_and_soft{.layout = Layout::kYolov8Obb, .nms = {.method = NmsMethod::kSoftLinear}};
+  detect(context, std::vector<DetectTask>{{&head, &plain}, {&head, &rotated_and_soft}});
 }
 
 DetectTask DetectCall::task() {
   candidates_.clear();
   return {&input_, &options_, [this, total = size_t{0}, most = size_t{0}](size_t count) mutable {
-            check_boxes_limit(count, options_.nms, limits_, "candidates");
+            check_boxes_limit(count, options_.nms, config_.limits, "candidates");
             total += count * (kCandidateBytes + shape_.extras * sizeof(float));
-            check_limit(total, limits_.max_message_bytes, "bytes of candidates", "--max-message-bytes");
+            check_limit(total, config_.limits.max_message_bytes, "bytes of candidates", "--max-message-bytes");
             most = std::max(most, count);
             // A candidate is held as it is found, in a result, and in the response.
             reserve_for_work(most * kScratchBytesPerBox + 4 * total);
@@ -80,13 +87,12 @@ Failures DetectCall::run_batch(std::span<Job* const> batch, CudaContext& context
   return failures;
 }
 
-void DetectCall::write(Response& response) {
-  const wire::Form form = request_.head().values_size() > 0 ? wire::Form::kValues : wire::Form::kBytes;
-  for (size_t i = 0; i < results_.size(); ++i) {
-    const Detections image = std::move(results_[i]);
-    wire::to_wire(image, options_.return_extras, form, *response.add_results());
-    metrics_.count_frame(candidates_[i], image.size(), image.dropped, image.truncated);
-  }
+std::vector<Detections> DetectCall::take_results() {
+  FrameCounts counts;
+  for (size_t i = 0; i < results_.size(); ++i)
+    counts.add(candidates_[i], results_[i].size(), results_[i].dropped, results_[i].truncated);
+  metrics_.count_frames(counts);
+  return std::move(results_);
 }
 
 }  // namespace winnow::server

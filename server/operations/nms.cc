@@ -5,41 +5,44 @@
 
 namespace winnow::server {
 
-NmsCall::NmsCall(Request&& request, const Config& config, Metrics& metrics)
-    : request_(std::move(request)), metrics_(metrics) {
-  wire::refuse_unknown_fields(request_);
-  check_limit(request_.frames_size(), config.limits.max_frames_per_call, "frames", "--max-frames-per-call");
-  options_ = wire::from_wire(request_.options());
+namespace {
+
+constexpr Seconds kCpuTimePerBox{65e-9};
+
+}  // namespace
+
+NmsCall::NmsCall(std::vector<NmsFrame> frames, NmsOptions options, const CallSetting& setting)
+    : Call(setting), frames_(std::move(frames)), options_(std::move(options)), results_(frames_.size()) {
   check(options_);
-
   Effort effort;
-  size_t tiles = 0;
   size_t rows = 0;
-  frames_.reserve(request_.frames_size());
-  for (const v1::Frame& message : request_.frames()) {
+  for (const NmsFrame& frame : frames_) {
     try {
-      const NmsFrame frame = wire::from_wire(message, options_.box_format, converted_);
       check(frame, options_.box_format);
-      check_boxes_limit(frame.rows(), options_, config.limits, "boxes");
-      frames_.push_back(frame);
+      check_boxes_limit(frame.rows(), options_, config_.limits, "boxes");
     } catch (const Error& error) {
-      throw error.within(concat("frame ", frames_.size()));
+      throw error.in_frame("frame", &frame - frames_.data());
     }
-    effort.add_frames(1, frames_.back().rows(), options_);
-    rows += frames_.back().rows();
-    wire::check_tile_count(tiles += frames_.back().tiles.size());
-    if (message.boxes().values_size() > 0) form_ = wire::Form::kValues;
+    effort.add_frames(1, frame.rows(), options_);
+    rows += frame.rows();
+    terms.bytes += kFrameOverheadBytes + frame.tiles.size_bytes();
   }
-  results_.resize(frames_.size());
-
-  terms.bytes = request_.ByteSizeLong() + frames_.size() * kFrameOverheadBytes + tiles * sizeof(Tile);
-  terms.backend = effort.usual() >= static_cast<size_t>(config.nms_gpu_from_boxes) ? Backend::kCuda : Backend::kCpu;
   terms.size = effort.is_long() ? Size::kLong : std::max(effort.worst_size(), size_by_bytes(terms.bytes));
   work_bytes_ = effort.most_boxes() * kScratchBytesPerBox + rows * kResultBytesPerBox;
+  prefer_gpu_from(config_.nms_gpu_from_boxes, effort.usual(), effort.usual() * kCpuTimePerBox);
+}
+
+/// The frames are as large as a full batch, so that the buffers grow to their usual size.
+void NmsCall::warm_up(CudaContext& context) {
+  const std::vector<float> zeros(4096);
+  const NmsOptions options;
+  const NmsFrame frame{zeros, std::span(zeros).first(1024)};
+  const size_t frames = 2 * kLargeCallBytes / (frame.boxes.bytes() + frame.scores.bytes());
+  nms(context, std::vector<NmsTask>(frames, {frame, &options}));
 }
 
 Error NmsCall::failure(size_t frame, const Error& error) {
-  return counting_rejected_row(error, metrics_).within(concat("frame ", frame));
+  return counting_rejected_row(error, metrics_).in_frame("frame", static_cast<int64_t>(frame));
 }
 
 void NmsCall::run(CpuContext& context, const StopCheck& stop) {
@@ -76,12 +79,12 @@ Failures NmsCall::run_batch(std::span<Job* const> batch, CudaContext& context, c
   return failures;
 }
 
-void NmsCall::write(Response& response) {
-  for (size_t i = 0; i < frames_.size(); ++i) {
-    const NmsResult result = std::move(results_[i]);
-    wire::to_wire(result, frames_[i], options_, form_, *response.add_results());
-    metrics_.count_frame(frames_[i].rows(), result.indices.size(), result.dropped, result.truncated);
-  }
+std::vector<NmsResult> NmsCall::take_results() {
+  FrameCounts counts;
+  for (size_t i = 0; i < frames_.size(); ++i)
+    counts.add(frames_[i].rows(), results_[i].indices.size(), results_[i].dropped, results_[i].truncated);
+  metrics_.count_frames(counts);
+  return std::move(results_);
 }
 
 }  // namespace winnow::server

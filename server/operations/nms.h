@@ -1,31 +1,28 @@
 #pragma once
 
 #include "operations/call.h"
-#include "wire/wire.h"
+#include "winnow/nms.h"
 
 namespace winnow::server {
 
 class NmsCall final : public Call {
  public:
-  using Request = v1::NmsRequest;
-  using Response = v1::NmsResponse;
-  static constexpr Operation kOperation = Operation::kNms;
+  NmsCall(std::vector<NmsFrame> frames, NmsOptions options, const CallSetting& setting);
 
-  NmsCall(Request&& request, const Config& config, Metrics& metrics);
-
+  static void warm_up(CudaContext& context);
   void run(CpuContext& context, const StopCheck& stop) override;
   Failures run_batch(std::span<Job* const> batch, CudaContext& context, const StopCheck& stop) override;
-  void write(Response& response);
+
+  const std::vector<NmsFrame>& frames() const { return frames_; }
+  const NmsOptions& options() const { return options_; }
+  /// Once, after it has run.
+  std::vector<NmsResult> take_results();
 
  private:
   Error failure(size_t frame, const Error& error);
 
-  const Request request_;
-  Metrics& metrics_;
-  wire::Converted converted_;
-  wire::Form form_ = wire::Form::kBytes;
-  NmsOptions options_;
-  std::vector<NmsFrame> frames_;
+  const std::vector<NmsFrame> frames_;
+  const NmsOptions options_;
   std::vector<NmsResult> results_;
 };
 

@@ -10,34 +10,55 @@ constexpr size_t kTinyBytesOfHardWork = size_t{64} << 10;
 // The GPU overtakes the CPU at top-k of a tenth as many elements as at softmax.
 constexpr size_t kTopKEffort = 10;
 
+// From pinned memory, it overtakes the CPU at a sum of this many times as many.
+constexpr size_t kEasyElementsPerHardOne = 4;
+
+constexpr Seconds kCpuTimePerElement{0.4e-9};
+constexpr Seconds kCpuTimePerHardElement{3.5e-9};
+
 constexpr size_t kScratchBytesPerK = 32;
 
-/// The CPU is through the others in less time than it takes to copy them for the GPU.
+/// The CPU is through the others in less time than it takes to stage them for the GPU.
 bool is_hard_work(ReduceOp op) {
   return op == ReduceOp::kTopK || op == ReduceOp::kSoftmax || op == ReduceOp::kLogSumExp;
 }
 
 }  // namespace
 
-ReduceCall::ReduceCall(Request&& request, const Config& config, Metrics& metrics)
-    : request_(std::move(request)), metrics_(metrics) {
-  task_.options = wire::options_from_wire(request_);
-  check_limit(request_.input().shape_size(), config.limits.max_rank, "axes", "--max-rank");
-  task_.input = wire::from_wire(request_.input(), "input", converted_);
+ReduceCall::ReduceCall(ReduceTask task, size_t reply_growth, const CallSetting& setting)
+    : Call(setting), task_(std::move(task)) {
   const ReduceLayout layout = layout_of(task_.input, task_.options);
   const size_t reply_bytes = layout.values_bytes() + layout.indices_bytes();
-  check_limit(reply_bytes, config.limits.max_message_bytes, "bytes in the reply", "--max-message-bytes");
+  if (reply_bytes > storage_.result_room_bytes)
+    check_limit(reply_bytes, config_.limits.max_message_bytes, "bytes in the reply", "--max-message-bytes");
 
   const bool hard = is_hard_work(task_.options.op);
-  terms.bytes = request_.ByteSizeLong() + reply_bytes;
-  const size_t effort = task_.input.elements.size * (task_.options.op == ReduceOp::kTopK ? kTopKEffort : 1);
-  terms.backend =
-      hard && effort >= static_cast<size_t>(config.reduce_gpu_from_elements) ? Backend::kCuda : Backend::kCpu;
+  terms.bytes += reply_bytes;
   const bool is_tiny = terms.bytes <= (hard ? kTinyBytesOfHardWork : kTinyBytes);
   terms.size = std::max(size_by_bytes(terms.bytes), is_tiny ? Size::kTiny : Size::kSmall);
-  // The response copies the result, and gives each number 8 bytes if the request came as values.
-  work_bytes_ = reply_bytes * (request_.input().values_size() > 0 ? 8 : 1) +
-                kScratchBytesPerK * static_cast<size_t>(task_.options.k.value_or(0));
+  work_bytes_ = reply_bytes * reply_growth + kScratchBytesPerK * static_cast<size_t>(task_.options.k.value_or(0));
+
+  const size_t elements = task_.input.elements.size;
+  const GpuThreshold& threshold = config_.reduce_gpu_from_elements;
+  if (hard) {
+    const size_t effort = elements * (task_.options.op == ReduceOp::kTopK ? kTopKEffort : 1);
+    prefer_gpu_from(threshold, effort, elements * kCpuTimePerHardElement);
+  } else if (storage_.is_pinned) {
+    prefer_gpu_from(threshold, elements / kEasyElementsPerHardOne, elements * kCpuTimePerElement);
+  }
+}
+
+void ReduceCall::warm_up(CudaContext& context) {
+  const std::vector<double> zeros(8192);
+  std::vector<ReduceTask> tasks;
+  for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kInt64}) {
+    for (const size_t length : {100, 8192}) {
+      const TensorView input(ArrayView(zeros.data(), length, dtype));
+      for (const ReduceOp op : {ReduceOp::kSum, ReduceOp::kSoftmax}) tasks.push_back({input, {op}});
+      for (const int64_t k : {1, 100}) tasks.push_back({input, {.op = ReduceOp::kTopK, .k = k}});
+    }
+  }
+  reduce(context, tasks);
 }
 
 void ReduceCall::run(CpuContext& context, const StopCheck& stop) {
@@ -60,10 +81,9 @@ Failures ReduceCall::run_batch(std::span<Job* const> batch, CudaContext& context
   return failures;
 }
 
-void ReduceCall::write(Response& response) {
-  wire::to_wire(result_, request_.input().values_size() > 0 ? wire::Form::kValues : wire::Form::kBytes, response);
-  result_ = {};
+ReduceResult ReduceCall::take_result() {
   metrics_.count_elements(task_.input.elements.size);
+  return std::move(result_);
 }
 
 }  // namespace winnow::server

@@ -2,27 +2,23 @@
 
 #include "operations/call.h"
 #include "winnow/kernels/reduce.h"
-#include "wire/wire.h"
 
 namespace winnow::server {
 
 class ReduceCall final : public Call {
  public:
-  using Request = v1::ReduceRequest;
-  using Response = v1::ReduceResponse;
-  static constexpr Operation kOperation = Operation::kReduce;
+  /// `reply_growth` is by how many times the result may grow as it is written in a reply.
+  ReduceCall(ReduceTask task, size_t reply_growth, const CallSetting& setting);
 
-  ReduceCall(Request&& request, const Config& config, Metrics& metrics);
-
+  static void warm_up(CudaContext& context);
   void run(CpuContext& context, const StopCheck& stop) override;
   Failures run_batch(std::span<Job* const> batch, CudaContext& context, const StopCheck& stop) override;
-  void write(Response& response);
+
+  /// Once, after it has run.
+  ReduceResult take_result();
 
  private:
-  const Request request_;
-  Metrics& metrics_;
-  wire::Converted converted_;
-  ReduceTask task_;
+  const ReduceTask task_;
   ReduceResult result_;
 };
 

@@ -31,7 +31,7 @@ struct Terms {
   int operation = 0;  ///< Only jobs that agree in this are batched.
   Backend backend = Backend::kCpu;
   Size size = Size::kSmall;
-  size_t bytes = 0;  ///< The memory that it holds until it is finished.
+  size_t bytes = 0;  ///< The memory that it holds or refers to until it is finished.
   TimePoint deadline = TimePoint::max();
   std::shared_ptr<const std::atomic<bool>> cancelled{};  ///< May be null.
 };

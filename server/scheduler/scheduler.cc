@@ -34,6 +34,7 @@ Scheduler::Scheduler(const SchedulerOptions& options, std::vector<LaneSpec> lane
     : options_(options), in_place_(std::move(in_place)), on_fault_(std::move(on_fault)), clock_(std::move(clock)) {
   const std::lock_guard lock(mutex_);
   for (LaneSpec& spec : lanes) {
+    ++pool_of(spec.backend, spec.size).lanes;
     Lane& lane = lanes_.emplace_back(Lane{std::move(spec)});
     lane.thread = std::thread([this, &lane] { work(lane); });
   }
@@ -56,6 +57,12 @@ void Scheduler::drain() {
   std::unique_lock lock(mutex_);
   if (!failed_) refusal_ = kStopping;
   emptied_.wait(lock, [this] { return held_jobs_ == 0; });
+}
+
+bool Scheduler::has_backlog(Backend backend, Size size) const {
+  const std::lock_guard lock(mutex_);
+  const auto pool = pools_.find({backend, std::max(size, Size::kSmall)});
+  return pool != pools_.end() && pool->second.waiting > pool->second.lanes;
 }
 
 size_t Scheduler::queued_bytes() const {
@@ -104,7 +111,7 @@ void Scheduler::enqueue(Pool& pool, const std::shared_ptr<Job>& job) {
   if (!spinner_takes_it) pool.arrived.notify_one();
 }
 
-std::optional<Error> Scheduler::why_unwanted(const Job& job, TimePoint now) const {
+std::optional<Error> Scheduler::why_unwanted(const Job& job, TimePoint now) {
   if (now >= job.terms.deadline) return Error(Code::kDeadlineExceeded, "the deadline passed before the work was done");
   if (job.terms.cancelled && *job.terms.cancelled) return Error(Code::kCancelled, "the caller cancelled the call");
   return std::nullopt;

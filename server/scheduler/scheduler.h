@@ -49,6 +49,12 @@ class Scheduler {
   /// Refuses new jobs, and returns when all that were queued are finished.
   void drain();
 
+  /// Whether more jobs of this kind are waiting than there are lanes for them.
+  bool has_backlog(Backend backend, Size size) const;
+
+  /// Why nobody waits for the job any more, if that is so.
+  static std::optional<Error> why_unwanted(const Job& job, TimePoint now);
+
   size_t queued_bytes() const;
   TimePoint now() const { return clock_(); }
 
@@ -59,6 +65,7 @@ class Scheduler {
   struct Pool {
     std::map<int, std::deque<std::shared_ptr<Job>>> queues;  ///< By operation.
     std::atomic<size_t> waiting = 0;                         ///< Also read without the lock, by a lane that spins.
+    size_t lanes = 0;
     bool has_spinner = false;
     std::condition_variable arrived;
   };
@@ -73,7 +80,6 @@ class Scheduler {
   Pool& pool_of(Backend backend, Size size) { return pools_[{backend, std::max(size, Size::kSmall)}]; }
   std::optional<Error> admit(const std::shared_ptr<Job>& job);
   void enqueue(Pool& pool, const std::shared_ptr<Job>& job);
-  std::optional<Error> why_unwanted(const Job& job, TimePoint now) const;
 
   void work(Lane& lane);
   bool take_batch(Lane& lane);

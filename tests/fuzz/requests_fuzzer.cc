@@ -1,35 +1,66 @@
-// Any bytes as a message of a stream: decoded, checked, run and answered as the server does it. Besides what the
-// sanitizers catch, an accepted frame must get an answer that makes sense.
+// Any bytes as a message of a stream: decoded, checked, run and answered as the server does it, with one region of
+// shared memory for it to name. Besides what the sanitizers catch, an accepted frame must get an answer that makes
+// sense.
+
+#include <fcntl.h>
+#include <sys/mman.h>
 
 #include <cstdlib>
 #include <set>
 
+#include "edge/catalog.h"
 #include "edge/codec.h"
-#include "operations/detect.h"
-#include "operations/nms.h"
-#include "operations/reduce.h"
+#include "edge/exchange.h"
+#include "wire/descriptor.h"
 
 namespace winnow::server {
 namespace {
 
-template <class C>
-typename C::Response answer(typename C::Request&& request, NmsStrategy strategy) {
-  static const Config kConfig{.limits = {.max_message_bytes = 1 << 16}};
-  static Metrics metrics({});
+using google::protobuf::Message;
+
+/// A page for the seeds' inputs, and room for the smallest result that goes to shared memory.
+constexpr size_t kRegionBytes = 4096 + wire::kLeastSharedResultBytes + 64;
+constexpr const char* kRegionName = "0123456789abcdef";
+
+struct Setting {
+  Setting() {
+    const Descriptor file(memfd_create("fuzz", MFD_ALLOW_SEALING));
+    if (ftruncate(file.get(), kRegionBytes) != 0 || fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0) std::abort();
+    regions.add(kRegionName, file.get());
+  }
+
+  /// An earlier request may have written its results anywhere.
+  void refill() const {
+    auto* numbers = reinterpret_cast<float*>(regions.find(kRegionName)->bytes().data());
+    for (int i = 0; i < 64; ++i) numbers[i] = static_cast<float>(i % 4 * 3 + i % 5) / 8;
+  }
+
+  const Config config{.limits = {.max_message_bytes = 1 << 17}};
+  Metrics metrics{{}};
+  Regions regions{kRegionBytes, std::nullopt, metrics};
+};
+
+std::unique_ptr<Message> answer(const Operation& operation, const Message& request, NmsStrategy strategy) {
+  static Setting setting;
+  setting.refill();
+  const std::shared_ptr<const Message> borrowed(&request, [](const Message* /*request*/) {});
+  const auto exchange = std::make_shared<Exchange>(borrowed, setting.config, setting.metrics, setting.regions);
+  const std::shared_ptr<Call> call = operation.decode(*exchange);
   CpuContext context({.nms_strategy = strategy});
-  C call(std::move(request), kConfig, metrics);
-  call.run(context, [] { return false; });
-  typename C::Response response;
-  call.write(response);
+  call->run(context, [] { return false; });
+  std::unique_ptr<Message> response(operation.empty_response->New());
+  operation.encode(*call, {}, *exchange, *response);
   return response;
 }
 
-void try_nms(const v1::NmsRequest& request) {
-  const v1::NmsResponse response = answer<NmsCall>(v1::NmsRequest(request), NmsStrategy::kAllPairs);
-  if (response.SerializeAsString() != answer<NmsCall>(v1::NmsRequest(request), NmsStrategy::kGrid).SerializeAsString())
+void try_nms(const Operation& operation, const v1::NmsRequest& request) {
+  const std::unique_ptr<Message> response = answer(operation, request, NmsStrategy::kGrid);
+  if (request.has_result_room()) return;  // The results may have overwritten the inputs.
+  if (response->SerializeAsString() != answer(operation, request, NmsStrategy::kAllPairs)->SerializeAsString())
     std::abort();
-  for (const v1::FrameResult& result : response.results()) {
-    const std::vector<int64_t> rows = wire::from_wire(result).indices;
+  wire::TensorReader reader;
+  for (const v1::FrameResult& result : static_cast<const v1::NmsResponse&>(*response).results()) {
+    const std::vector<int64_t> rows = wire::from_wire(result, reader).indices;
     if (std::set(rows.begin(), rows.end()).size() != rows.size()) std::abort();
   }
 }
@@ -44,13 +75,19 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   grpc::ByteBuffer bytes(&slice, 1);
   if (server::parse_message(bytes, {}, request)) return 0;
   try {
-    if (request.has_nms()) server::try_nms(request.nms());
-    if (request.has_detect())
-      server::answer<server::DetectCall>(std::move(*request.mutable_detect()), NmsStrategy::kAuto);
-    if (request.has_reduce())
-      server::answer<server::ReduceCall>(std::move(*request.mutable_reduce()), NmsStrategy::kAuto);
+    for (const server::Operation& operation : server::operations()) {
+      const auto& field = wire::stream_field(request, *operation.empty_request->GetDescriptor());
+      if (request.request_case() != field.number()) continue;
+      if (request.has_nms()) {
+        server::try_nms(operation, request.nms());
+      } else {
+        server::answer(operation, v1::StreamRequest::GetReflection()->GetMessage(request, &field), NmsStrategy::kAuto);
+      }
+    }
   } catch (const Error& error) {
-    if (error.code() != Code::kInvalidArgument && error.code() != Code::kResourceExhausted) std::abort();
+    if (error.code() != Code::kInvalidArgument && error.code() != Code::kResourceExhausted &&
+        error.code() != Code::kNotFound)
+      std::abort();
   }
   return 0;
 }

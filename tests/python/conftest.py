@@ -87,8 +87,8 @@ class Server:
     def _wait_until_ready(self) -> tuple[str, str]:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while self.process.poll() is None and time.monotonic() < deadline:
-            # The closing quote shows that the line is whole.
-            if ready := re.search(r'ready: gRPC on (\S+), metrics on ([\d.:]+|off)"', self.log.read_text()):
+            # The comma or the closing quote shows that the address is whole.
+            if ready := re.search(r'ready: gRPC on (\S+), metrics on ([\d.:]+|off)[,"]', self.log.read_text()):
                 return ready[1], ready[2]
             time.sleep(0.01)
         pytest.fail(f"winnow-server did not become ready:\n{self.log.read_text()}", pytrace=False)

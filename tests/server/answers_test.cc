@@ -149,22 +149,46 @@ TEST_P(Served, LimitsCountSoftBoxesAndTheCandidatesOfAHead) {
 TEST(Limits, TilesAndExtrasCountTowardsMemory) {
   const Config config;
   Metrics metrics({});
-  v1::NmsRequest tiled;
-  v1::Frame& frame = *tiled.add_frames();
-  const std::vector<uint8_t> zeros(1'200'000);
-  wire::to_wire({{zeros.data(), 600'000, DType::kUInt8}, {}}, wire::Form::kBytes, *frame.mutable_tile_rows());
-  wire::to_wire({zeros, {}}, wire::Form::kBytes, *frame.mutable_tile_offsets());
-  EXPECT_GT(NmsCall(v1::NmsRequest(tiled), config, metrics).terms.bytes, 600'000 * sizeof(Tile));
-  *tiled.add_frames() = frame;
-  EXPECT_THAT([&] { NmsCall(v1::NmsRequest(tiled), config, metrics); },
-              Fails(Code::kResourceExhausted, "1200000 tiles"));
+  const std::vector<Tile> tiles(600'000);
+  EXPECT_GT(NmsCall({{.boxes = {}, .scores = {}, .tiles = tiles}}, {}, {config, metrics}).terms.bytes,
+            600'000 * sizeof(Tile));
 
-  v1::DetectRequest request;
-  wire::to_wire(DetectInput{{{zeros.data(), 11'004, DType::kFloat32}, {1, 11'004, 1}}}, request);
-  wire::to_wire(
-      DetectOptions{.layout = Layout::kYolov8, .multi_label = true, .class_count = 1000, .return_extras = true},
-      *request.mutable_options());
-  EXPECT_GT(DetectCall(std::move(request), config, metrics).terms.bytes, 1000 * 10'000 * sizeof(float));
+  const std::vector<float> zeros(11'004);
+  const DetectOptions options{
+      .layout = Layout::kYolov8, .multi_label = true, .class_count = 1000, .return_extras = true};
+  EXPECT_GT(DetectCall({{zeros, {1, 11'004, 1}}}, options, {config, metrics}).terms.bytes,
+            1000 * 10'000 * sizeof(float));
+}
+
+TEST(Limits, TilesCountOverAllFramesOfACall) {
+  Hardware hardware;
+  const Server server(test_config(BackendChoice::kCpu), hardware);
+  const std::vector<Tile> tiles(600'000);
+  const std::vector<NmsFrame> frames(2, {.boxes = {}, .scores = {}, .tiles = tiles});
+  EXPECT_THAT([&] { Client(server.address()).nms_frames(frames); }, Fails(Code::kResourceExhausted, "1200000 tiles"));
+}
+
+TEST_P(Served, AnErrorCarriesItsFrameRowAndOption) {
+  const Scene good{{0, 0, 1, 1}, {1}};
+  const Scene bad{{0, 0, 1, 1, 0, 0, 1, 1}, {1, NAN}};
+  const auto details_of = [](const std::function<void()>& call) {
+    try {
+      call();
+    } catch (const Error& error) {
+      return error.details();
+    }
+    return ErrorDetails();
+  };
+  const std::unique_ptr<Stream> stream = client_->stream();
+  for (Caller* caller : std::array<Caller*, 2>{&*client_, stream.get()}) {
+    EXPECT_EQ(details_of([&] {
+                caller->nms_frames(std::array{good.frame(), good.frame(), bad.frame()});
+              }),
+              (ErrorDetails{2, 1, "invalid", "the score is NaN; set invalid to drop to leave such rows out"}));
+    const ErrorDetails of_option = details_of([&] { caller->nms(good.frame(), {.iou_threshold = 2}); });
+    EXPECT_EQ(of_option, (ErrorDetails{.option = "iou_threshold", .cause = of_option.cause}));
+    EXPECT_THAT(of_option.cause, HasSubstr("iou_threshold is 2"));
+  }
 }
 
 TEST_P(Served, MetricsCountBoxes) {

@@ -255,7 +255,7 @@ TEST_F(WithFakeGpu, ABusyServerIsRetriedEvenWithALargeMessage) {
   }
 }
 
-TEST(Routing, ACallIsSizedByItsWorstCase) {
+TEST(Sizing, ACallIsSizedByItsWorstCase) {
   const auto size_of_frames = [](size_t frames, size_t boxes, const NmsOptions& options) {
     Effort effort;
     effort.add_frames(frames, boxes, options);
@@ -266,33 +266,6 @@ TEST(Routing, ACallIsSizedByItsWorstCase) {
   EXPECT_EQ(size_of_frames(60, 300, {.box_format = BoxFormat::kCxcywha}), Size::kLarge);
   EXPECT_EQ(size_of_frames(1, 2000, {.method = NmsMethod::kSoftLinear}), Size::kLarge);
   EXPECT_EQ(size_of_frames(600, 1, {.per_class = std::vector<ClassThresholds>(1000)}), Size::kLarge);
-}
-
-TEST(Routing, AutoSendsToTheGpuWhatIsFasterThere) {
-  FakeHardware hardware;
-  Config config = test_config(BackendChoice::kAuto);
-  config.nms_gpu_from_boxes = config.reduce_gpu_from_elements = config.detect_gpu_from_scores = 10;
-  const Server server(config, hardware);
-  Client client(server.address());
-  const std::vector<float> zeros(40);
-  const auto first = [&](size_t count) { return ArrayView(zeros.data(), count, DType::kFloat32); };
-  const auto nms_backend = [&](size_t frames, size_t rows) {
-    return client.nms_frames(std::vector<NmsFrame>(frames, {first(4 * rows), first(rows)})).execution.backend;
-  };
-  EXPECT_EQ(nms_backend(1, 9), Backend::kCpu);
-  EXPECT_EQ(nms_backend(2, 5), Backend::kCuda);
-  EXPECT_EQ(client.reduce(TensorView(first(9)), {ReduceOp::kSoftmax}).execution.backend, Backend::kCpu);
-  EXPECT_EQ(client.reduce(TensorView(first(10)), {ReduceOp::kSoftmax}).execution.backend, Backend::kCuda);
-  EXPECT_EQ(client.reduce(TensorView(first(1)), {.op = ReduceOp::kTopK, .k = 1}).execution.backend, Backend::kCuda);
-  EXPECT_EQ(client.reduce(TensorView(first(40)), {ReduceOp::kSum}).execution.backend, Backend::kCpu);
-  const auto detect_backend = [&](int64_t anchors, float threshold) {
-    return client.detect({{first(6 * anchors), {1, 6, anchors}}}, {Layout::kYolov8, {.score_threshold = threshold}})
-        .execution.backend;
-  };
-  EXPECT_EQ(detect_backend(5, 0.001F), Backend::kCuda);
-  EXPECT_EQ(detect_backend(4, 0.001F), Backend::kCpu);
-  EXPECT_EQ(detect_backend(5, 0.25F), Backend::kCpu);
-  EXPECT_EQ(client.info().device.value().name, "Fake GPU");
 }
 
 }  // namespace

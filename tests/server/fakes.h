@@ -34,6 +34,12 @@ class FakeHardware final : public server::Hardware {
   }
   std::unique_ptr<server::Executor> executor() { return std::make_unique<FakeExecutor>(*this); }
 
+  server::GpuProbe make_probe(int /*device*/) override {
+    return [this] { return gpu_wait_.load(); };
+  }
+  /// As another process on the GPU does.
+  void set_gpu_wait(server::Seconds wait) { gpu_wait_ = wait; }
+
   server::TimePoint now() override { return server::TimePoint(std::chrono::milliseconds(milliseconds_)); }
   void advance(std::chrono::milliseconds time) { milliseconds_ += time.count(); }
 
@@ -81,6 +87,7 @@ class FakeHardware final : public server::Hardware {
     gate_moved_.notify_all();
   }
 
+  std::atomic<server::Seconds> gpu_wait_{server::Seconds::zero()};
   std::atomic<int64_t> milliseconds_ = 0;
   std::mutex mutex_;  ///< Guards everything below.
   std::condition_variable gate_moved_;

@@ -1,6 +1,7 @@
 // winnow-server, except that a Reduce call on the GPU first trips an assertion there. That leaves CUDA with a real
 // sticky error, which the real executor then meets.
 
+#include "edge/catalog.h"
 #include "server.h"
 
 namespace winnow::testing {
@@ -18,7 +19,7 @@ class FaultyHardware final : public Hardware {
 
     Failures run(std::span<Job* const> batch, const StopCheck& stop) override {
       const Terms& terms = batch.front()->terms;
-      if (terms.backend == Backend::kCuda && terms.operation == static_cast<int>(Operation::kReduce)) poison_device();
+      if (terms.backend == Backend::kCuda && operations()[terms.operation].name == "reduce") poison_device();
       return real_->run(batch, stop);
     }
 

@@ -1,7 +1,8 @@
 #pragma once
 
 // Calling a Winnow server. Inputs are copied before a call returns, so they need not outlive it, even an asynchronous
-// one. Every failure is a winnow::Error with the server's words. All methods may be used from any thread.
+// one; only a SharedArray is read where it lies. Every failure is a winnow::Error with the server's words. All methods
+// may be used from any thread.
 
 #include <chrono>
 #include <functional>
@@ -34,11 +35,34 @@ struct ClientOptions {
   std::string tls_key_file{};
   std::string token_file{};  ///< Holds the bearer token.
 
-  /// A Stream this old is opened anew when it next has no call unanswered, and so finds new replicas.
+  /// A Stream whose RPC is this old sends its next call on a new one, and so finds new replicas.
   std::chrono::duration<double> max_stream_age = std::chrono::minutes(1);
 
   /// The name in the servers' certificates, if it is not the target's first host. It turns TLS on too.
   std::string tls_server_name{};
+
+  /// The path that the server was given as --shared-memory-listen. Large inputs and results then go through shared
+  /// memory. The target must be that one server.
+  std::string shared_memory{};
+
+  /// Whether Detect leaves out the anchors that cannot matter, which never changes its answer. Unset, it does where
+  /// that pays.
+  std::optional<bool> sift{};
+};
+
+/// Elements in shared memory, which a call sends by reference, whole or in part. They must not change until the call
+/// has ended. Copies of this share the elements, and any Client with the same `shared_memory` can send them.
+template <class T>
+class SharedArray : public std::span<T> {
+ public:
+  SharedArray() = default;
+
+ private:
+  friend class Client;
+  SharedArray(std::shared_ptr<void> memory, size_t count)
+      : std::span<T>(static_cast<T*>(memory.get()), count), memory_(std::move(memory)) {}
+
+  std::shared_ptr<void> memory_;
 };
 
 struct NmsReply {
@@ -87,56 +111,60 @@ class Caller {
 };
 
 class Connection;
+class Transport;
+
+/// The Caller that both are: it makes the requests and reads the replies, and leaves sending them to a Transport.
+class RemoteCaller : public Caller {
+ public:
+  ~RemoteCaller() override;
+
+  NmsReply nms_frames(std::span<const NmsFrame> frames, const NmsOptions& options = {}, Timeout timeout = {}) final;
+  void nms_then(std::span<const NmsFrame> frames, const NmsOptions& options, Timeout timeout,
+                Callback<NmsReply> done) final;
+
+  ReduceReply reduce(const TensorView& input, const ReduceOptions& options, Timeout timeout = {}) final;
+  void reduce_then(const TensorView& input, const ReduceOptions& options, Timeout timeout,
+                   Callback<ReduceReply> done) final;
+
+  DetectReply detect(const DetectInput& input, const DetectOptions& options, Timeout timeout = {}) final;
+  void detect_then(const DetectInput& input, const DetectOptions& options, Timeout timeout,
+                   Callback<DetectReply> done) final;
+
+ protected:
+  explicit RemoteCaller(std::unique_ptr<Transport> transport);
+
+  Transport& transport() { return *transport_; }
+
+ private:
+  std::unique_ptr<Transport> transport_;
+};
 
 /// Many calls over one gRPC stream to one server, which costs less a call. They finish in any order, and one that fails
 /// leaves the rest alone. If the server goes away, unanswered calls are sent again, to another if there are several.
-class Stream final : public Caller {
+/// A call waits while `max_in_flight` others are unanswered, and the destructor waits for every call's answer.
+class Stream final : public RemoteCaller {
  public:
   Stream(std::shared_ptr<Connection> connection, size_t max_in_flight);
-  /// Waits for every call's answer.
-  ~Stream() override;
-
-  NmsReply nms_frames(std::span<const NmsFrame> frames, const NmsOptions& options = {}, Timeout timeout = {}) override;
-  ReduceReply reduce(const TensorView& input, const ReduceOptions& options, Timeout timeout = {}) override;
-  DetectReply detect(const DetectInput& input, const DetectOptions& options, Timeout timeout = {}) override;
-
-  /// These wait while `max_in_flight` calls are unanswered.
-  void nms_then(std::span<const NmsFrame> frames, const NmsOptions& options, Timeout timeout,
-                Callback<NmsReply> done) override;
-  void reduce_then(const TensorView& input, const ReduceOptions& options, Timeout timeout,
-                   Callback<ReduceReply> done) override;
-  void detect_then(const DetectInput& input, const DetectOptions& options, Timeout timeout,
-                   Callback<DetectReply> done) override;
 
   /// Ends every unanswered call, and every later one, with Code::kCancelled.
   void cancel();
-
- private:
-  class Pipe;
-  std::unique_ptr<Pipe> pipe_;
 };
 
 /// Has its own connections, which it makes when first used. Its destructor waits for its asynchronous calls.
-class Client final : public Caller {
+class Client final : public RemoteCaller {
  public:
   /// `target` is HOST:PORT, several of those joined by commas, unix:PATH, or any other gRPC target. Calls go in turn to
   /// each address that it stands for. Only a single remote host is reached through the environment's HTTP proxy.
   explicit Client(const std::string& target = "127.0.0.1:50051", const ClientOptions& options = {});
-  ~Client() override;
-
-  NmsReply nms_frames(std::span<const NmsFrame> frames, const NmsOptions& options = {}, Timeout timeout = {}) override;
-  void nms_then(std::span<const NmsFrame> frames, const NmsOptions& options, Timeout timeout,
-                Callback<NmsReply> done) override;
-
-  ReduceReply reduce(const TensorView& input, const ReduceOptions& options, Timeout timeout = {}) override;
-  void reduce_then(const TensorView& input, const ReduceOptions& options, Timeout timeout,
-                   Callback<ReduceReply> done) override;
-
-  DetectReply detect(const DetectInput& input, const DetectOptions& options, Timeout timeout = {}) override;
-  void detect_then(const DetectInput& input, const DetectOptions& options, Timeout timeout,
-                   Callback<DetectReply> done) override;
 
   std::unique_ptr<Stream> stream(size_t max_in_flight = 32);
+
+  /// `count` zeros. It needs `ClientOptions::shared_memory`. Making one takes milliseconds, so keep it and fill it
+  /// anew.
+  template <class T>
+  SharedArray<T> shared_array(size_t count) {
+    return {allocate_shared(count, sizeof(T)), count};
+  }
 
   ServerInfo info(Timeout timeout = {});
 
@@ -144,10 +172,7 @@ class Client final : public Caller {
   bool health(Timeout timeout = {}, const std::string& service = "");
 
  private:
-  class Pending;
-
-  std::shared_ptr<Connection> connection_;
-  std::unique_ptr<Pending> pending_;
+  std::shared_ptr<void> allocate_shared(size_t count, size_t element_bytes);
 };
 
 }  // namespace winnow

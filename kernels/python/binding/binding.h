@@ -29,6 +29,7 @@ inline constexpr int kCpu = -1;  ///< In place of a GPU's number.
 
 void bind_detect(nb::module_& module);
 void bind_nms(nb::module_& module);
+void bind_options(nb::module_& module);
 void bind_reduce(nb::module_& module);
 
 DType dtype_of(const Array& array);

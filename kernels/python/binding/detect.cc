@@ -12,26 +12,6 @@ namespace {
 
 using Size = std::pair<int32_t, int32_t>;
 
-DetectOptions make_detect_options(std::string_view layout, const NmsOptions& nms, std::optional<bool> suppress,
-                                  bool class_agnostic, bool multi_label, std::optional<bool> channels_last,
-                                  std::optional<int64_t> class_count, std::string_view activation,
-                                  std::optional<int64_t> background_class, bool normalized,
-                                  std::optional<Size> network_size, std::string_view resize, bool return_extras) {
-  return {parse<Layout>(layout, "layout"),
-          nms,
-          suppress,
-          class_agnostic,
-          multi_label,
-          channels_last,
-          class_count,
-          parse<Activation>(activation, "activation"),
-          background_class,
-          normalized,
-          network_size ? std::optional(ImageSize{network_size->first, network_size->second}) : std::nullopt,
-          parse<Resize>(resize, "resize"),
-          return_extras};
-}
-
 /// One field of all images, end to end, with `columns` numbers a detection; or flat without that.
 template <class T>
 NumPyArray joined(const std::vector<Detections>& images, std::vector<T> Detections::*field,
@@ -129,10 +109,7 @@ class PaddedDetect {
 }  // namespace
 
 void bind_detect(nb::module_& module) {
-  const nb::class_<DetectOptions> options(module, "DetectOptions");
   const auto maybe = nb::arg().none();
-  module.def("detect_options", make_detect_options, nb::arg(), nb::arg(), maybe, nb::arg(), nb::arg(), maybe, maybe,
-             nb::arg(), maybe, nb::arg(), maybe, nb::arg(), nb::arg());
   module.def("detect_host", detect_host, nb::arg(), maybe, nb::arg(), nb::arg(), nb::arg());
   module.def("detect_device", detect_device, nb::arg(), maybe, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
   nb::class_<PaddedDetect> padded(module, "PaddedDetect");

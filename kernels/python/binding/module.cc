@@ -1,4 +1,5 @@
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -44,7 +45,13 @@ void translate(const std::exception_ptr& thrown, void* /*unused*/) {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
     const nb::object type = nb::module_::import_("winnow_ops._error").attr("Error");
-    PyErr_SetObject(type.ptr(), type(error.what(), std::string(to_string(error.code()))).ptr());
+    const auto& [frame, row, option, cause] = error.details();
+    const nb::object raised = type(error.what(), std::string(to_string(error.code())));
+    raised.attr("frame") = frame;
+    raised.attr("row") = row;
+    raised.attr("option") = option;
+    raised.attr("cause") = cause;
+    PyErr_SetObject(type.ptr(), raised.ptr());
   }
 }
 
@@ -72,6 +79,7 @@ NB_MODULE(_core, module) {
   module.def("synchronize", wait_for_stream);
   module.def("check_nms_status", check_status<winnow::check_nms_status>);
   module.def("check_detect_status", check_status<winnow::check_detect_status>);
+  bind_options(module);
   bind_nms(module);
   bind_reduce(module);
   bind_detect(module);

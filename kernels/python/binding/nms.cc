@@ -30,30 +30,6 @@ NmsOptions options_of(const GivenOptions& given) {
   return given.index() == 0 ? NmsOptions{.iou_threshold = std::get<float>(given)} : std::get<NmsOptions>(given);
 }
 
-NmsOptions make_nms_options(
-    float iou_threshold, std::optional<float> score_threshold, std::optional<int64_t> max_candidates,
-    std::optional<int64_t> max_per_class, std::optional<int64_t> max_output, std::string_view box_format,
-    std::string_view invalid,
-    const std::vector<std::tuple<int64_t, std::optional<float>, std::optional<float>>>& per_class, bool return_keeper,
-    std::string_view metric, std::string_view method, float sigma, bool return_overlap) {
-  NmsOptions options{iou_threshold,
-                     score_threshold,
-                     max_candidates,
-                     max_per_class,
-                     max_output,
-                     parse<BoxFormat>(box_format, "box_format"),
-                     parse<InvalidRows>(invalid, "setting of invalid"),
-                     {},
-                     return_keeper,
-                     parse<Metric>(metric, "metric"),
-                     parse<NmsMethod>(method, "method"),
-                     sigma,
-                     return_overlap};
-  for (const auto& [class_id, iou, score] : per_class) options.per_class.push_back({class_id, iou, score});
-  check(options);
-  return options;
-}
-
 /// One frame's part of an array that has `frame_axes` (0 or 1) leading axes, and its row stride.
 ArrayView slice(const Array& array, size_t frame_axes, size_t frame, int64_t& row_stride) {
   const size_t frames = frame_axes == 1 ? array.shape(0) : 1;
@@ -106,7 +82,7 @@ struct Frames {
   std::vector<Tile> tiles;  ///< Of every frame.
 
   Error placed(const Error& error, size_t frame) const {
-    return numbered ? error.within(concat("frame ", frame)) : error;
+    return numbered ? error.in_frame("frame", static_cast<int64_t>(frame)) : error;
   }
 
   std::vector<ResidentNmsTask> tasks(const NmsOptions& options) const {
@@ -265,9 +241,6 @@ class PaddedNms {
 }  // namespace
 
 void bind_nms(nb::module_& module) {
-  const nb::class_<NmsOptions> options(module, "NmsOptions");
-  module.def("nms_options", make_nms_options, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
-             nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
   module.def("nms_host", nms_host);
   module.def("nms_host_indices", nms_host_indices, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("nms_on_device", nms_on_device);

@@ -140,7 +140,7 @@ def test_detect_has_the_keywords_and_defaults_of_the_client():
     )
     shared = ours.keys() - {"device", "options"}
     assert {name: theirs[name] for name in shared} == {name: ours[name] for name in shared}
-    assert theirs.keys() - shared - {"self", "timeout"} <= winnow_ops.NmsKeywords.__annotations__.keys()
+    assert theirs.keys() - shared - {"self", "timeout", "sift"} <= winnow_ops.NmsKeywords.__annotations__.keys()
 
 
 def test_a_result_outlives_later_calls(place, scene):

@@ -23,6 +23,24 @@ enum class Layout {
 template <>
 inline constexpr auto kNames<Layout> = names("", "yolov8", "yolov8_obb", "yolov5", "end_to_end", "boxes_scores");
 
+/// Where a layout has its channels.
+struct LayoutColumns {
+  bool channels_last;  ///< Unless the options say otherwise.
+  uint32_t before_classes;
+  uint32_t after_extras;
+};
+
+constexpr LayoutColumns columns_of(Layout layout) {
+  switch (layout) {
+    case Layout::kYolov8: return {false, 4, 0};
+    case Layout::kYolov8Obb: return {false, 4, 1};
+    case Layout::kYolov5:
+    case Layout::kEndToEnd: return {true, 5, 0};
+    case Layout::kBoxesScores: break;
+  }
+  return {true, 0, 0};
+}
+
 /// What turns the logits of `kBoxesScores` into scores.
 enum class Activation { kNone, kSigmoid, kSoftmax };
 
@@ -44,6 +62,12 @@ struct ImageSize {
   int32_t height = 0;
 };
 
+template <>
+inline constexpr auto kFields<ImageSize> = std::tuple{
+    field(&ImageSize::width, "width"),
+    field(&ImageSize::height, "height"),
+};
+
 inline constexpr float kDetectIouThreshold = 0.7F;
 inline constexpr float kDetectScoreThreshold = 0.25F;
 
@@ -62,6 +86,25 @@ struct DetectOptions {
   std::optional<ImageSize> network_size{};
   Resize resize = Resize::kLetterbox;
   bool return_extras = false;
+};
+
+template <>
+inline constexpr auto kFields<DetectOptions> = std::tuple{
+    field(&DetectOptions::layout, "layout", "The detector's; it is never guessed"),
+    field(&DetectOptions::channels_last, "channels_last",
+          "The head is [images, anchors, channels], whatever the layout's usual order", "", "--channels-first"),
+    field(&DetectOptions::class_count, "class_count", "Needed where extra columns follow the classes"),
+    field(&DetectOptions::normalized, "normalized",
+          "Coordinates are fractions of the network's size, or else the image's"),
+    field(&DetectOptions::network_size, "network_size", "Of the network's input, padding included"),
+    field(&DetectOptions::resize, "resize", "How the image was fitted to the network"),
+    field(&DetectOptions::activation, "activation", "For boxes_scores: what turns logits into scores"),
+    field(&DetectOptions::background_class, "background_class", "For boxes_scores: a column that is never detected"),
+    field(&DetectOptions::multi_label, "multi_label", "An anchor is a candidate for each class above the threshold"),
+    field(&DetectOptions::return_extras, "return_extras", "Give the extra columns, such as keypoints, too", "--extras"),
+    field(&DetectOptions::class_agnostic, "class_agnostic", "Boxes of different classes suppress each other too"),
+    field(&DetectOptions::suppress, "suppress", "Run NMS, as all layouts but end_to_end do unless told not to"),
+    field(&DetectOptions::nms, "nms"),
 };
 
 struct DetectInput {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <memory>
+#include <optional>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -45,23 +48,65 @@ std::string concat(const Parts&... parts) {
   return out.str();
 }
 
+/// The parts of an error's message, for programs.
+struct ErrorDetails {
+  std::optional<int64_t> frame{};  ///< The frame or image at fault, counted within the call.
+  std::optional<int64_t> row{};    ///< The row or anchor at fault.
+  std::string option{};            ///< The field of the options that is wrong, or that would mend the fault.
+  std::string cause{};             ///< The end of the message: all that follows the frame and the row.
+
+  bool operator==(const ErrorDetails&) const = default;
+};
+
 /// Every failure that Winnow reports: a code for programs and a message that names the cause.
 class Error : public std::runtime_error {
  public:
-  Error(Code code, const std::string& message) : std::runtime_error(message), code_(code) {}
+  Error(Code code, const std::string& message) : Error(code, message, {.cause = message}) {}
+  Error(Code code, const std::string& message, ErrorDetails details)
+      : std::runtime_error(message), code_(code), details_(std::make_shared<ErrorDetails>(std::move(details))) {}
 
   Code code() const { return code_; }
+  const ErrorDetails& details() const { return *details_; }
 
   /// The same failure, with the place where it happened in front.
-  Error within(const std::string& place) const { return {code_, concat(place, ": ", what())}; }
+  Error within(const std::string& place) const {
+    ErrorDetails parts = details();
+    if (!parts.frame && !parts.row) parts.cause = concat(place, ": ", parts.cause);
+    return {code_, concat(place, ": ", what()), std::move(parts)};
+  }
+
+  /// `word` is "frame" or "image".
+  Error in_frame(std::string_view word, int64_t frame) const { return at(&ErrorDetails::frame, word, frame); }
+  /// `word` is "row" or "anchor".
+  Error in_row(std::string_view word, int64_t row) const { return at(&ErrorDetails::row, word, row); }
+
+  /// The same failure, blamed on a field of the options.
+  Error about(std::string_view option) const {
+    ErrorDetails parts = details();
+    parts.option = option;
+    return {code_, what(), std::move(parts)};
+  }
 
  private:
+  Error at(std::optional<int64_t> ErrorDetails::*place, std::string_view word, int64_t number) const {
+    ErrorDetails parts = details();
+    parts.*place = number;
+    return {code_, concat(word, " ", number, ": ", what()), std::move(parts)};
+  }
+
   Code code_;
+  std::shared_ptr<const ErrorDetails> details_;  ///< Shared, so that copying an exception cannot throw.
 };
 
 template <class... Parts>
 Error invalid_argument(const Parts&... parts) {
   return {Code::kInvalidArgument, concat(parts...)};
+}
+
+/// The message begins with the option's name.
+template <class... Parts>
+Error invalid_option(std::string_view option, const Parts&... rest) {
+  return invalid_argument(option, rest...).about(option);
 }
 
 /// A value or the reason that there is none, for work whose failure must not disturb its neighbours.

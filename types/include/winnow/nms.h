@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "winnow/array.h"
+#include "winnow/fields.h"
 #include "winnow/names.h"
 
 namespace winnow {
@@ -64,6 +65,13 @@ struct ClassThresholds {
   std::optional<float> score_threshold{};
 };
 
+template <>
+inline constexpr auto kFields<ClassThresholds> = std::tuple{
+    field(&ClassThresholds::class_id, "class_id"),
+    field(&ClassThresholds::iou_threshold, "iou_threshold"),
+    field(&ClassThresholds::score_threshold, "score_threshold"),
+};
+
 struct NmsOptions {
   float iou_threshold = 0.5F;               ///< A kept box suppresses those that it overlaps by more than this.
   std::optional<float> score_threshold{};   ///< Only scores above this take part. Unset, 0.001 for soft methods.
@@ -78,6 +86,23 @@ struct NmsOptions {
   NmsMethod method = NmsMethod::kGreedy;
   float sigma = 0.5F;           ///< Of `kSoftGaussian`.
   bool return_overlap = false;  ///< Needs `return_keeper`.
+};
+
+template <>
+inline constexpr auto kFields<NmsOptions> = std::tuple{
+    field(&NmsOptions::iou_threshold, "iou_threshold", "A kept box suppresses those that it overlaps by more", "--iou"),
+    field(&NmsOptions::score_threshold, "score_threshold", "Only scores above this take part"),
+    field(&NmsOptions::metric, "metric", "Intersection over the union, or over the smaller box"),
+    field(&NmsOptions::method, "method", "What a kept box does to those that it overlaps"),
+    field(&NmsOptions::sigma, "sigma", "Of soft_gaussian"),
+    field(&NmsOptions::max_candidates, "max_candidates", "Only this many of an image's best boxes take part"),
+    field(&NmsOptions::max_per_class, "max_per_class", "Keep at most this many of each class in an image"),
+    field(&NmsOptions::max_output, "max_output", "Keep at most this many in an image"),
+    field(&NmsOptions::invalid, "invalid", "What to do about NaN and swapped corners"),
+    field(&NmsOptions::box_format, "box_format"),
+    field(&NmsOptions::per_class, "per_class"),
+    field(&NmsOptions::return_keeper, "return_keeper"),
+    field(&NmsOptions::return_overlap, "return_overlap"),
 };
 
 /// Consecutive rows of a frame, whose coordinates are relative to the point (x, y).

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "winnow/array.h"
+#include "winnow/fields.h"
 #include "winnow/names.h"
 
 namespace winnow {
@@ -21,6 +22,13 @@ struct ReduceOptions {
   ReduceOp op = ReduceOp::kSum;
   std::optional<int64_t> axis{};  ///< Negative counts from the end. Unset, the whole tensor is one row.
   std::optional<int64_t> k{};     ///< For `kTopK` alone, which needs it.
+};
+
+template <>
+inline constexpr auto kFields<ReduceOptions> = std::tuple{
+    field(&ReduceOptions::op, "op", "The operation"),
+    field(&ReduceOptions::axis, "axis", "Negative counts from the end; the whole tensor unless set"),
+    field(&ReduceOptions::k, "k", "How many topk gives", "-k,--k"),
 };
 
 struct ReduceResult {

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "winnow/device_info.h"
+#include "winnow/fields.h"
 
 namespace winnow {
 
@@ -27,6 +28,20 @@ struct Limits {
   double max_work_seconds = 30;
   int64_t max_stream_in_flight = 64;
   int64_t max_soft_boxes_per_frame = 100'000;
+  int64_t max_shared_bytes = int64_t{4} << 30;  ///< A server that takes no shared memory reports 0.
+};
+
+template <>
+inline constexpr auto kFields<Limits> = std::tuple{
+    field(&Limits::max_message_bytes, "max_message_bytes"),
+    field(&Limits::max_boxes_per_frame, "max_boxes_per_frame"),
+    field(&Limits::max_soft_boxes_per_frame, "max_soft_boxes_per_frame"),
+    field(&Limits::max_frames_per_call, "max_frames_per_call"),
+    field(&Limits::max_rank, "max_rank"),
+    field(&Limits::max_queued_bytes, "max_queued_bytes"),
+    field(&Limits::max_work_seconds, "max_work_seconds"),
+    field(&Limits::max_stream_in_flight, "max_stream_in_flight"),
+    field(&Limits::max_shared_bytes, "max_shared_bytes"),
 };
 
 struct ServerInfo {

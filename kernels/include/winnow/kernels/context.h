@@ -112,6 +112,21 @@ class CudaContext {
   std::unique_ptr<State> state_;
 };
 
+/// Page-locks host memory while it lives, so that a CudaContext uploads large arrays in it with no staging copy. Make
+/// and destroy it while no call reads that memory; either takes milliseconds.
+class PinnedMemory {
+ public:
+  /// Throws an Error with Code::kUnavailable if CUDA refuses.
+  PinnedMemory(void* data, size_t bytes, int device = 0);
+  PinnedMemory(const PinnedMemory&) = delete;
+  PinnedMemory& operator=(const PinnedMemory&) = delete;
+  ~PinnedMemory();
+
+ private:
+  void* data_;
+  int device_;
+};
+
 /// The GPU that this thread last chose, through any copy of the CUDA runtime; otherwise 0.
 int current_device();
 

@@ -5,10 +5,10 @@ Every function releases the GIL and may be called from several threads at once.
 
 from . import _tracing
 from ._core import build_info
-from ._detect import Detections, DetectKeywords, detect
+from ._detect import Detections, detect
 from ._error import Error
 from ._nms import NmsResult, batched_nms, nms, nms_details, nms_frames
-from ._options import NmsKeywords
+from ._options import DetectKeywords, NmsKeywords
 from ._padded import PaddedDetections, PaddedNmsResult, Status, detect_padded, nms_padded
 from ._reduce import reduce
 

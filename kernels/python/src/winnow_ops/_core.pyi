@@ -13,22 +13,10 @@ def build_info() -> dict[str, str]:
     """The version, the CPU's instruction set, and the GPU or why there is none."""
 
 def current_device() -> int: ...
-def nms_options(
-    iou_threshold: float,
-    score_threshold: float | None,
-    max_candidates: int | None,
-    max_per_class: int | None,
-    max_output: int | None,
-    box_format: str,
-    invalid: str,
-    per_class: Sequence[tuple[int, float | None, float | None]],
-    return_keeper: bool,
-    metric: str,
-    method: str,
-    sigma: float,
-    return_overlap: bool,
-    /,
-) -> NmsOptions: ...
+def option_types() -> dict[str, str]:
+    """For each field of the options of NMS and Detect: bool, int, float, str, or "" for any other type."""
+
+def nms_options(fields: dict[str, Any], /) -> NmsOptions: ...
 def nms_host(
     frames: _Frames, stacked: bool, numbered: bool, tiles: _Tiles, options: float | NmsOptions, device: int, /
 ) -> list[tuple[Any, bool, int, Any, Any, Any, Any]]: ...
@@ -45,22 +33,7 @@ def nms_on_device(
     stream: int,
     /,
 ) -> list[tuple[int, int, int, bool, int]]: ...
-def detect_options(
-    layout: str,
-    nms: NmsOptions,
-    suppress: bool | None,
-    class_agnostic: bool,
-    multi_label: bool,
-    channels_last: bool | None,
-    class_count: int | None,
-    activation: str,
-    background_class: int | None,
-    normalized: bool,
-    network_size: tuple[int, int] | None,
-    resize: str,
-    return_extras: bool,
-    /,
-) -> DetectOptions: ...
+def detect_options(fields: dict[str, Any], /) -> DetectOptions: ...
 def detect_host(
     head: object, scores: object, image_sizes: _Sizes, options: DetectOptions, device: int, /
 ) -> tuple[Sequence[Any], list[tuple[int, bool, int]]]: ...

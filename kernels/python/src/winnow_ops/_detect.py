@@ -10,9 +10,8 @@ import numpy as np
 
 from . import _core, _tracing
 from ._arrays import check_stays_on, device_number, on_host
-from ._error import Error
 from ._gpu import Library, library_on_gpu, split_rows, torch_for
-from ._options import NOT_A_SIZE, SharedKeywords, nms_options, whole
+from ._options import DetectKeywords, SharedKeywords, detect_options, size
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -28,24 +27,6 @@ class Detections(NamedTuple):
     extras: Any  #: With `return_extras`, float32 [k, extra], as the network gave them.
     truncated: bool  #: A cap removed something.
     dropped: int  #: How many invalid candidates were left out.
-
-
-class DetectKeywords(SharedKeywords, total=False):
-    """The options of `detect` that say how to read and filter a head."""
-
-    score_threshold: float | None
-    iou_threshold: float
-    suppress: bool | None
-    class_agnostic: bool
-    multi_label: bool
-    channels_last: bool | None
-    class_count: int | None
-    activation: str
-    background_class: int | None
-    normalized: bool
-    network_wh: Any
-    resize: str
-    return_extras: bool
 
 
 def detect(
@@ -149,54 +130,9 @@ def _on_device(
     return library.finished(number, arrays), counts
 
 
-def detect_options(
-    layout: str,
-    *,
-    score_threshold: float | None = 0.25,
-    iou_threshold: float = 0.7,
-    suppress: bool | None = None,
-    class_agnostic: bool = False,
-    multi_label: bool = False,
-    channels_last: bool | None = None,
-    class_count: int | None = None,
-    activation: str = "none",
-    background_class: int | None = None,
-    normalized: bool = False,
-    network_wh: Any = None,
-    resize: str = "letterbox",
-    return_extras: bool = False,
-    **options: Unpack[SharedKeywords],
-) -> _core.DetectOptions:
-    return _core.detect_options(
-        layout,
-        nms_options(iou_threshold, score_threshold=score_threshold, **options),
-        None if suppress is None else bool(suppress),
-        bool(class_agnostic),
-        bool(multi_label),
-        None if channels_last is None else bool(channels_last),
-        whole(class_count, "class_count"),
-        activation,
-        whole(background_class, "background_class"),
-        bool(normalized),
-        None if network_wh is None else _size(network_wh, "network_wh"),
-        resize,
-        bool(return_extras),
-    )
-
-
-def _size(pair: Any, name: str) -> tuple[int, int]:
-    try:
-        width, height = pair
-        if width == int(width) and height == int(height) and max(abs(width), abs(height)) < 2**31:
-            return int(width), int(height)
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise Error(NOT_A_SIZE.format(name=name, value=pair))
-
-
 def image_sizes(given: Any) -> list[tuple[int, int]]:
     if given is None:
         return []
     pairs = given.tolist() if hasattr(given, "tolist") else given
     is_list = isinstance(pairs, (list, tuple)) and len(pairs) > 0 and np.ndim(pairs[0]) > 0
-    return [_size(pair, "image_wh") for pair in (pairs if is_list else [pairs])]
+    return [size(pair, "image_wh") for pair in (pairs if is_list else [pairs])]

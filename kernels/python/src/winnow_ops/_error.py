@@ -5,3 +5,10 @@ class Error(ValueError, RuntimeError):
         super().__init__(message)
         #: The name of the gRPC status that the server would give.
         self.code = code
+        #: The frame or image at fault, and its row or anchor, where there is one.
+        self.frame: int | None = None
+        self.row: int | None = None
+        #: The option that is wrong or that would mend the fault, or "".
+        self.option = ""
+        #: All of the message that follows the frame and the row.
+        self.cause = message

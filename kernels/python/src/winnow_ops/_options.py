@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping
-from typing import TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from . import _core
 from ._error import Error
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 NOT_A_CLASS = "class {value!r} is not a whole number that int64 holds"
 NOT_AN_INTEGER = "{name} is {value!r}, but must be an integer or None"
@@ -37,39 +40,64 @@ class NmsKeywords(SharedKeywords, total=False):
     return_overlap: bool
 
 
-def nms_options(
-    iou_threshold: float,
-    *,
-    score_threshold: float | None = None,
-    max_candidates: int | None = None,
-    max_per_class: int | None = None,
-    max_output: int | None = None,
-    box_format: str = "xyxy",
-    invalid: str = "reject",
-    metric: str = "iou",
-    method: str = "greedy",
-    sigma: float = 0.5,
-    class_iou_thresholds: Mapping[int, float] | None = None,
-    class_score_thresholds: Mapping[int, float] | None = None,
-    return_keeper: bool = False,
-    return_overlap: bool = False,
-) -> _core.NmsOptions:
-    ious, floors = class_iou_thresholds or {}, class_score_thresholds or {}
-    return _core.nms_options(
-        iou_threshold,
-        score_threshold,
-        whole(max_candidates, "max_candidates"),
-        whole(max_per_class, "max_per_class"),
-        whole(max_output, "max_output"),
-        box_format,
-        invalid,
-        [(_label(label), ious.get(label), floors.get(label)) for label in {*ious, *floors}],
-        bool(return_keeper),
-        metric,
-        method,
-        sigma,
-        bool(return_overlap),
-    )
+class DetectKeywords(SharedKeywords, total=False):
+    """The options of `detect` that say how to read and filter a head."""
+
+    score_threshold: float | None
+    iou_threshold: float
+    suppress: bool | None
+    class_agnostic: bool
+    multi_label: bool
+    channels_last: bool | None
+    class_count: int | None
+    activation: str
+    background_class: int | None
+    normalized: bool
+    network_wh: Any
+    resize: str
+    return_extras: bool
+
+
+_NMS_NAMES = frozenset(NmsKeywords.__annotations__)
+_DETECT_NAMES = _NMS_NAMES.union(DetectKeywords.__annotations__)  # The kernels say why the others are not for Detect.
+
+
+def nms_options(iou_threshold: float, **keywords: Unpack[NmsKeywords]) -> _core.NmsOptions:
+    fields = _fields(keywords, _NMS_NAMES)
+    fields["iou_threshold"] = iou_threshold
+    return _core.nms_options(fields)
+
+
+def detect_options(layout: str, **keywords: Unpack[DetectKeywords]) -> _core.DetectOptions:
+    fields = _fields(keywords, _DETECT_NAMES)
+    fields["layout"] = layout
+    if (network_wh := fields.pop("network_wh", None)) is not None:
+        fields["network_size"] = dict(zip(("width", "height"), size(network_wh, "network_wh")))
+    return _core.detect_options(fields)
+
+
+def _fields(keywords: Mapping[str, Any], names: frozenset[str]) -> dict[str, Any]:
+    """Most keywords are fields of the kernels' options as they stand."""
+    if not names.issuperset(keywords):
+        raise TypeError(f"got an unexpected keyword argument {min(keywords.keys() - names)!r}")
+    fields = dict(keywords)
+    ious, floors = fields.pop("class_iou_thresholds", None) or {}, fields.pop("class_score_thresholds", None) or {}
+    if ious or floors:
+        fields["per_class"] = [
+            {"class_id": _label(label), "iou_threshold": ious.get(label), "score_threshold": floors.get(label)}
+            for label in {*ious, *floors}
+        ]
+    return fields
+
+
+def size(pair: Any, name: str) -> tuple[int, int]:
+    try:
+        width, height = pair
+        if width == int(width) and height == int(height) and max(abs(width), abs(height)) < 2**31:
+            return int(width), int(height)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise Error(NOT_A_SIZE.format(name=name, value=pair))
 
 
 def _label(label: float) -> int:

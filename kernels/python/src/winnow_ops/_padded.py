@@ -12,10 +12,10 @@ import numpy as np
 
 from . import _core, _tracing
 from ._arrays import CPU, check_stays_on, device_number, on_host
-from ._detect import DetectKeywords, detect_options, image_sizes
+from ._detect import image_sizes
 from ._error import Error
 from ._gpu import Library, library_on_gpu, torch_for
-from ._options import NmsKeywords, nms_options, whole
+from ._options import DetectKeywords, NmsKeywords, detect_options, nms_options, whole
 from ._tiles import tiles_of
 
 if TYPE_CHECKING:

@@ -12,47 +12,31 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 
+from . import _core
 from ._error import Error
-from ._options import NOT_A_CLASS, NOT_A_SIZE, NOT_AN_INTEGER
+from ._options import NOT_A_CLASS, NOT_A_SIZE, NOT_AN_INTEGER, DetectKeywords, NmsKeywords
 
 # Each keyword's type in a schema. A mapping of classes to thresholds becomes two lists, and pairs become one flat list.
 _THRESHOLDS, _SIZE, _SIZES, _POINTS = "thresholds", "size", "sizes", "points"
 _SCHEMA_TYPES = {_THRESHOLDS: "float[]", _SIZE: "SymInt[]", _SIZES: "SymInt[]", _POINTS: "float[]"}
 _LABELS = {"class_iou_thresholds": "iou_classes", "class_score_thresholds": "score_classes"}
 
-_SHARED = {
-    "iou_threshold": "float",
-    "score_threshold": "float",
-    "max_candidates": "SymInt",
-    "max_per_class": "SymInt",
-    "max_output": "SymInt",
-    "box_format": "str",
-    "invalid": "str",
-    "metric": "str",
-    "method": "str",
-    "sigma": "float",
-    "class_iou_thresholds": _THRESHOLDS,
-    "class_score_thresholds": _THRESHOLDS,
-    "run_on": "str",  # The keyword `device`, a name that torch would take for the device of the outputs.
-}
-NMS = {**_SHARED, "return_keeper": "bool", "return_overlap": "bool", "tile_offsets": _POINTS, "tile_rows": "SymInt[]"}
-NMS_PADDED = {**NMS, "capacity": "SymInt"}
-DETECT_PADDED = {
-    **_SHARED,
-    "suppress": "bool",
-    "class_agnostic": "bool",
-    "multi_label": "bool",
-    "channels_last": "bool",
-    "class_count": "int",
-    "activation": "str",
-    "background_class": "int",
-    "normalized": "bool",
+_KINDS = {
+    **_core.option_types(),
+    **dict.fromkeys(["max_candidates", "max_per_class", "max_output", "capacity"], "SymInt"),
+    **dict.fromkeys(_LABELS, _THRESHOLDS),
     "network_wh": _SIZE,
     "image_wh": _SIZES,
-    "resize": "str",
-    "return_extras": "bool",
-    "capacity": "SymInt",
+    "tile_offsets": _POINTS,
+    "tile_rows": "SymInt[]",
+    "run_on": "str",  # The keyword `device`, a name that torch would take for the device of the outputs.
 }
+NMS = {
+    name: _KINDS[name]
+    for name in ["iou_threshold", *NmsKeywords.__annotations__, "run_on", "tile_offsets", "tile_rows"]
+}
+NMS_PADDED = {**NMS, "capacity": "SymInt"}
+DETECT_PADDED = {name: _KINDS[name] for name in [*DetectKeywords.__annotations__, "run_on", "image_wh", "capacity"]}
 REDUCE = {"axis": "int", "k": "SymInt", "run_on": "str"}
 
 

@@ -14,11 +14,11 @@ import torch
 
 from . import _core
 from ._arrays import check_device_name
-from ._detect import detect_options, image_sizes
+from ._detect import image_sizes
 from ._error import Error
 from ._gpu import NATIVE_DTYPES
 from ._nms import kept_rows
-from ._options import nms_options
+from ._options import detect_options, nms_options
 from ._padded import output_types
 from ._tiles import tiles_of
 

@@ -1,0 +1,60 @@
+#pragma once
+
+// A flag for each field of an options struct that has help in `kFields`.
+
+#include "cli/flag_names.h"
+#include "cli/read_flags.h"
+#include "winnow/detect.h"
+
+namespace winnow::cli {
+
+inline ImageSize size_in(const std::string& flag, const std::string& given) {
+  const Shape sides = extents_in(flag, given);
+  const auto is_side = [](int64_t side) { return side > 0 && side <= INT32_MAX; };
+  if (sides.empty() || sides.size() > 2 || !std::all_of(sides.begin(), sides.end(), is_side))
+    throw CLI::ValidationError(flag, files::quote(given) + " is not WIDTHxHEIGHT, such as 640x480");
+  return {static_cast<int32_t>(sides.front()), static_cast<int32_t>(sides.back())};
+}
+
+/// The flag sets it, and its opposite clears it.
+inline void add_switch(CLI::App& app, const std::string& flag, const std::string& opposite, std::optional<bool>& target,
+                       const std::string& help) {
+  CLI::Option* on = app.add_flag_callback(
+      flag, [&target] { target = true; }, help);
+  app.add_flag_callback(
+         opposite, [&target] { target = false; }, "The opposite")
+      ->excludes(on);
+}
+
+template <class T>
+void add_field_flag(CLI::App& app, const FieldNames& names, T& value) {
+  const std::string flag = flag_of(names);
+  const std::string help(names.help);
+  if constexpr (std::is_same_v<T, bool>) {
+    app.add_flag(flag, value, help);
+  } else if constexpr (std::is_same_v<T, std::optional<bool>>) {
+    add_switch(app, flag, names.false_flag.empty() ? "--no-" + flag.substr(2) : std::string(names.false_flag), value,
+               help);
+  } else if constexpr (std::is_enum_v<T>) {
+    add_choice<T>(app, flag, value, help)->default_str(std::string(to_string(value)));
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    app.add_option(flag, value, help)->capture_default_str();
+  } else if constexpr (std::is_same_v<T, std::optional<ImageSize>>) {
+    app.add_option_function<std::string>(
+           flag, [flag, &value](const std::string& given) { value = size_in(flag, given); }, help)
+        ->type_name("WxH");
+  } else if constexpr (requires { value.has_value(); }) {
+    add_optional(app, flag, value, help);
+  }
+}
+
+/// For all the fields, or for `only` those of these names.
+template <class Options>
+void add_option_flags(CLI::App& app, Options& options, std::initializer_list<std::string_view> only = {}) {
+  for_each_field(options, [&](const FieldNames& names, auto& value) {
+    if (!names.help.empty() && (only.size() == 0 || std::ranges::count(only, names.name) > 0))
+      add_field_flag(app, names, value);
+  });
+}
+
+}  // namespace winnow::cli

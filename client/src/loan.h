@@ -1,0 +1,64 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "shared_memory.h"
+#include "wire/tensor.h"
+
+namespace winnow::remote {
+
+/// The shared memory that one call uses: the regions of its shared arrays, and scratch for other arrays and results.
+/// What finds no place in it goes by value.
+class Loan {
+ public:
+  /// Without `memory` it lends nothing.
+  explicit Loan(SharedMemory* memory = nullptr, Timeout timeout = {}) : memory_(memory), timeout_(timeout) {}
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+  ~Loan() { end(); }
+
+  // Making the request, in this order.
+
+  void expect_input(const ArrayView& elements);
+  /// About the most bytes that one tensor of the reply can have.
+  void expect_result(size_t bytes);
+  /// Borrows the scratch, if that pays.
+  wire::TensorWriter writer();
+  template <class Request>
+  void offer_result_room(Request& request) const {
+    if (scratch_ && result_bytes_ > 0)
+      refer(*scratch_, input_bytes_, scratch_->bytes().size() - input_bytes_, *request.mutable_result_room());
+  }
+
+  // Sending it. The server may yet use the scratch of an attempt that it never answered, so that is never lent again.
+
+  void begin_attempt() { ++unanswered_; }
+  void note_answer() { --unanswered_; }
+  /// Whether the error made it register the regions again, which it does once. The request should then go again.
+  bool recover(const Error& error);
+
+  // Ending the call.
+
+  wire::TensorReader reader() const;
+  /// Says why a region stayed unknown to the server. Any other error is given back.
+  Error explain(const Error& error) const;
+  void end();
+
+ private:
+  static void refer(const Region& region, size_t offset, size_t length, v1::SharedBytes& out);
+  void place(const ArrayView& elements, v1::Tensor& out);
+
+  SharedMemory* const memory_;
+  const Timeout timeout_;
+  std::vector<std::shared_ptr<Region>> regions_;  ///< Holding them keeps them registered until the call ends.
+  std::shared_ptr<Region> scratch_;
+  size_t input_bytes_ = 0;  ///< The scratch holds the inputs first, and then the results.
+  size_t result_bytes_ = 0;
+  size_t placed_bytes_ = 0;
+  int unanswered_ = 0;
+  bool has_registered_again_ = false;
+  std::optional<Error> failure_to_register_;
+};
+
+}  // namespace winnow::remote

@@ -1,0 +1,155 @@
+// Each operation's request and reply, for unary calls and streams alike.
+
+#include <algorithm>
+
+#include "sender.h"
+#include "sift.h"
+
+namespace winnow {
+namespace remote {
+namespace {
+
+// ---- Nms ----
+
+NmsReply read_nms(const v1::NmsResponse& response, wire::TensorReader& reader) {
+  NmsReply reply{{}, wire::from_wire(response.execution())};
+  for (const v1::FrameResult& result : response.results()) reply.frames.push_back(wire::from_wire(result, reader));
+  return reply;
+}
+
+void expect_frame(const NmsFrame& frame, const NmsOptions& options, Loan& loan) {
+  for (const ArrayView& array : {frame.boxes, frame.scores, frame.classes.value_or(ArrayView())})
+    loan.expect_input(array);
+  const size_t kept = std::min<size_t>(frame.rows(), options.max_output.value_or(INT64_MAX));
+  loan.expect_result(sizeof(int32_t) * kept);
+  if (gives_boxes(frame, options)) loan.expect_result(sizeof(float) * kept * (numbers_per_box(options.box_format) + 1));
+  if (options.return_keeper) loan.expect_result(sizeof(int32_t) * frame.rows());
+  if (options.return_overlap) loan.expect_result(sizeof(float) * frame.rows());
+}
+
+void start(const Sender& sender, std::span<const NmsFrame> frames, const NmsOptions& options, Callback<NmsReply> done) {
+  for (const NmsFrame& frame : frames) expect_frame(frame, options, sender.loan());
+  const wire::TensorWriter writer = sender.loan().writer();
+  v1::NmsRequest request;
+  for (const NmsFrame& frame : frames) wire::to_wire(frame, writer, *request.add_frames());
+  wire::write_fields(options, *request.mutable_options());
+  sender.loan().offer_result_room(request);
+  sender.send(request, read_nms, std::move(done));
+}
+
+// ---- Reduce ----
+
+ReduceReply read_reduce(const v1::ReduceResponse& response, wire::TensorReader& reader) {
+  return {wire::from_wire(response, reader), wire::from_wire(response.execution())};
+}
+
+size_t most_result_bytes(const TensorView& input, const ReduceOptions& options) {
+  const ArrayView& elements = input.elements;
+  if (options.op == ReduceOp::kSoftmax)
+    return elements.size *
+           (is_integer(elements.dtype) ? sizeof(double) : std::max(size_of(elements.dtype), sizeof(float)));
+  const int64_t rank = std::ssize(input.shape);
+  if (options.axis && (*options.axis < -rank || *options.axis >= rank)) return 0;
+  const size_t length = options.axis ? input.shape[(*options.axis + rank) % rank] : elements.size;
+  const size_t rows = length == 0 ? 0 : elements.size / length;
+  if (options.op != ReduceOp::kTopK) return rows * sizeof(int64_t);
+  // Values and indices, and the gap that aligns the second.
+  return rows * std::min<size_t>(options.k.value_or(0), length) * (size_of(elements.dtype) + sizeof(int64_t)) + 256;
+}
+
+void start(const Sender& sender, const TensorView& input, const ReduceOptions& options, Callback<ReduceReply> done) {
+  sender.loan().expect_input(input.elements);
+  sender.loan().expect_result(most_result_bytes(input, options));
+  v1::ReduceRequest request;
+  sender.loan().writer().write(input, *request.mutable_input());
+  wire::write_fields(options, request);
+  sender.loan().offer_result_room(request);
+  sender.send(request, read_reduce, std::move(done));
+}
+
+// ---- Detect ----
+
+DetectReply read_detect(const v1::DetectResponse& response, wire::TensorReader& reader) {
+  DetectReply reply{{}, wire::from_wire(response.execution())};
+  for (const v1::Detections& image : response.results()) reply.images.push_back(wire::from_wire(image, reader));
+  return reply;
+}
+
+void start_unsifted(const Sender& sender, const DetectInput& input, const DetectOptions& options,
+                    Callback<DetectReply> done) {
+  constexpr size_t kMostExtrasBytes = size_t{4} << 20;  // More come in the message.
+  sender.loan().expect_input(input.head.elements);
+  if (input.scores) sender.loan().expect_input(input.scores->elements);
+  if (options.return_extras) sender.loan().expect_result(std::min(input.head.elements.bytes(), kMostExtrasBytes));
+  v1::DetectRequest request;
+  wire::to_wire(input, sender.loan().writer(), request);
+  wire::write_fields(options, *request.mutable_options());
+  sender.loan().offer_result_room(request);
+  sender.send(request, read_detect, std::move(done));
+}
+
+void start(const Sender& sender, const DetectInput& input, const DetectOptions& options, Callback<DetectReply> done) {
+  const std::optional<bool> wanted = sender.connection().options().sift;
+  const SharedMemory* memory = sender.connection().shared_memory();
+  const bool is_shared = memory != nullptr && memory->region_holding(input.scores.value_or(input.head).elements);
+  std::optional<Sifted> sifted = wanted.value_or(!is_shared) ? sift(input, options, !wanted) : std::nullopt;
+  if (!sifted) return start_unsifted(sender, input, options, std::move(done));
+  start_unsifted(sender, {sifted->head, sifted->scores, input.image_sizes}, sifted->options,
+                 [anchors = std::move(sifted->anchors), done = std::move(done)](Outcome<DetectReply> outcome) {
+                   done(as_of_whole_head(std::move(outcome), anchors));
+                 });
+}
+
+template <class Reply, class Input, class Options>
+Reply call(Transport& transport, const Input& input, const Options& options, Timeout timeout) {
+  return wait_for<Reply>([&](Callback<Reply> done) {
+    start({transport, timeout, true}, input, options, std::move(done));
+  });
+}
+
+}  // namespace
+
+Method find_method(const Message& empty_request, const Message& empty_response) {
+  const google::protobuf::Descriptor& type = *empty_request.GetDescriptor();
+  const google::protobuf::ServiceDescriptor& service = *type.file()->service(0);
+  for (int i = 0; i < service.method_count(); ++i) {
+    if (service.method(i)->input_type() == &type)
+      return {concat("/", service.full_name(), "/", service.method(i)->name()), type, empty_response};
+  }
+  throw std::logic_error(concat("no RPC takes a ", type.name()));
+}
+
+}  // namespace remote
+
+RemoteCaller::RemoteCaller(std::unique_ptr<Transport> transport) : transport_(std::move(transport)) {}
+
+RemoteCaller::~RemoteCaller() = default;
+
+NmsReply RemoteCaller::nms_frames(std::span<const NmsFrame> frames, const NmsOptions& options, Timeout timeout) {
+  return remote::call<NmsReply>(*transport_, frames, options, timeout);
+}
+
+void RemoteCaller::nms_then(std::span<const NmsFrame> frames, const NmsOptions& options, Timeout timeout,
+                            Callback<NmsReply> done) {
+  remote::start({*transport_, timeout, false}, frames, options, std::move(done));
+}
+
+ReduceReply RemoteCaller::reduce(const TensorView& input, const ReduceOptions& options, Timeout timeout) {
+  return remote::call<ReduceReply>(*transport_, input, options, timeout);
+}
+
+void RemoteCaller::reduce_then(const TensorView& input, const ReduceOptions& options, Timeout timeout,
+                               Callback<ReduceReply> done) {
+  remote::start({*transport_, timeout, false}, input, options, std::move(done));
+}
+
+DetectReply RemoteCaller::detect(const DetectInput& input, const DetectOptions& options, Timeout timeout) {
+  return remote::call<DetectReply>(*transport_, input, options, timeout);
+}
+
+void RemoteCaller::detect_then(const DetectInput& input, const DetectOptions& options, Timeout timeout,
+                               Callback<DetectReply> done) {
+  remote::start({*transport_, timeout, false}, input, options, std::move(done));
+}
+
+}  // namespace winnow

@@ -1,0 +1,28 @@
+#pragma once
+
+// Sifting: a smaller head that gives the answer of the whole one, because it lacks only anchors that cannot matter.
+
+#include <optional>
+#include <vector>
+
+#include "winnow/client.h"
+
+namespace winnow::remote {
+
+/// For each image, the number in the whole head of each anchor that is sent.
+using SentAnchors = std::vector<std::vector<int64_t>>;
+
+struct Sifted {
+  Tensor head;
+  std::optional<Tensor> scores;
+  DetectOptions options;
+  SentAnchors anchors;
+};
+
+/// Gives nothing if the head should go whole.
+std::optional<Sifted> sift(const DetectInput& input, const DetectOptions& options, bool only_where_it_pays);
+
+/// Puts the whole head's anchor numbers into the detections, or into the error.
+Outcome<DetectReply> as_of_whole_head(Outcome<DetectReply> outcome, const SentAnchors& anchors);
+
+}  // namespace winnow::remote
