@@ -68,9 +68,10 @@ def record(folder):
     with SharingServer("auto") as server:
         print(server.addresses, server.log(), sep="\n")
         scrape([0])
+        device = "cuda" if server.scrape().total("gpu_up") else "cpu"
         with traffic(server):
             scrape(range(1, 9))
-            with Server([sys.executable, "-m", "bench.service.resnet", "cuda", PATIENCE_SECONDS]) as resnet:
+            with Server([sys.executable, "-m", "bench.service.resnet", device, PATIENCE_SECONDS]) as resnet:
                 resnet.await_log("running\n")
                 scrape(range(9, 13))
 
