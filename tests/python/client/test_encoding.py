@@ -8,7 +8,7 @@ import pytest
 from grpc import StatusCode
 
 import winnow
-from winnow import _signatures, _wire
+from winnow import _buffer, _signatures, _wire
 
 MIB = 1 << 20
 
@@ -36,8 +36,24 @@ def test_a_request_is_what_protobuf_would_write(rows):
 
 @pytest.mark.parametrize("envelope", [None, lambda size: b"header"], ids=["unary", "stream"])
 def test_a_request_copies_its_tensors_once(envelope):
+    _buffer._spare.clear()
     call = _signatures.reduce(np.zeros(4 * MIB, np.uint8), "sum")
     assert 4 * MIB < peak_bytes(lambda: call.encode(None, None, envelope)) < 5 * MIB
+
+
+def test_a_large_request_reuses_the_last_ones_memory_unless_that_is_still_held():
+    def send(value, size):
+        call = _signatures.reduce(np.full(size, value, np.uint8), "sum")
+        request = call.encode(None, None)
+        call.result(_wire.ReduceResponse(values={"dtype": 7, "data": b"\0"}).SerializeToString())
+        return request
+
+    calls = [(1, 2 * MIB), (2, 3 * MIB), (3, MIB), (4, MIB)]
+    for request, (value, size) in zip([send(*call) for call in calls], calls):
+        assert _wire.ReduceRequest.FromString(request).input.data == bytes([value]) * size
+    send(5, 4 * MIB)
+    call = _signatures.reduce(np.zeros(4 * MIB, np.uint8), "sum")
+    assert peak_bytes(lambda: call.encode(None, None)) < MIB
 
 
 def test_a_large_result_is_copied_once():

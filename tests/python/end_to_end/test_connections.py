@@ -138,11 +138,11 @@ def test_a_dropped_call_is_sent_again(failure, server):
 
 
 @every_way
-def test_a_call_that_is_always_dropped_says_why(failure, server, way):
+def test_a_call_that_is_always_dropped_says_why(failure, server):
     with FaultyLink(server.target, resets=100) as link:
         shown = failure(link.target)
     assert all(words in shown for words in ["RESOURCE_EXHAUSTED", "--max-message-bytes", "--max-incoming-bytes"])
-    assert link.calls == (5 if way in CPP_WAYS else 6 if "stream" in way else 4)
+    assert link.calls == 5
 
 
 @every_way

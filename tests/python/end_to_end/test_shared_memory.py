@@ -279,7 +279,7 @@ def test_idle_scratch_makes_way_for_a_shared_array(serve, connect):
 
 def test_an_array_past_the_limit_on_messages_is_answered(serve, connect):
     client = connect(serve("--max-message-bytes", 1024))
-    assert client.reduce(LARGE, "sum") == LARGE.size
+    assert client.reduce(LARGE, "softmax").tolist() == [1 / LARGE.size] * LARGE.size
 
 
 def test_without_the_socket_a_shared_array_is_refused_and_other_arrays_go_by_value(server, connect, path):

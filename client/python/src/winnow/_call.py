@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import time
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
@@ -10,7 +11,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import grpc
 from google.protobuf.message import DecodeError
 
-from . import _options, _protobuf, _request
+from . import _buffer, _options, _protobuf, _request
 from ._error import Error
 from ._loan import Loan
 from ._reply import Reply
@@ -37,6 +38,7 @@ class Call(Generic[Result]):
     size = 0  # Of the request.
     deadline: float | None = None  # By time.monotonic.
     _loan: Loan | None = None
+    _large_request: io.BytesIO | None = None
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         """Takes the caller's arguments by name, once the subclass has removed those that are not options."""
@@ -64,7 +66,12 @@ class Call(Generic[Result]):
                 options += _request.result_room(self.rpc.request, loan.result_room)
         pieces = [options]
         self.size = _request.append(pieces, len(options), self.rpc.request_fields, tensors, places)
-        return b"".join(pieces if envelope is None else [envelope(self.size), *pieces])
+        if envelope is not None:
+            pieces.insert(0, envelope(self.size))
+        if self.size < _buffer.LEAST_BYTES:
+            return b"".join(pieces)
+        self._large_request = _buffer.filled_with(pieces)
+        return self._large_request.getvalue()
 
     def seconds_left(self) -> float | None:
         return None if self.deadline is None else max(self.deadline - time.monotonic(), 0.0)
@@ -81,6 +88,9 @@ class Call(Generic[Result]):
             self._loan.may_be_in_use = True
 
     def result(self, reply: _protobuf.Bytes) -> Result:
+        if self._large_request is not None:
+            _buffer.give_back(self._large_request)
+            self._large_request = None
         loan = self._loan
         try:
             return self._decode(Reply(self.rpc.response, reply, None if loan is None else loan.scratch))
