@@ -45,6 +45,13 @@ def test_bad_nms_options(pair, options, words):
     assert words in str(error)
 
 
+@pytest.mark.parametrize("options", [{"iou_threshold": 50}, {"metric": "giou"}, {"max_output": 1.5}], ids=str)
+def test_a_bad_option_is_named_in_a_field(pair, options):
+    error = failure(winnow_ops.nms, *pair, **options)
+    copy = pickle.loads(pickle.dumps(error))
+    assert (copy.frame, copy.row, copy.option, copy.cause) == (None, None, *options, str(error))
+
+
 def test_a_misspelt_keyword_is_not_ignored(pair):
     with pytest.raises(TypeError, match="max_outputs"):
         winnow_ops.nms(*pair, max_outputs=1)
@@ -59,8 +66,11 @@ def test_a_bad_row_is_named_in_the_services_words(place, client, pair, column, v
     pred = place.put(rows)
     error = failure(winnow_ops.nms_frames, pred[..., :4], pred[..., 4], 0.5, pred[..., 5], device=place.device)
     assert (error.code, str(error)) == (served.value.code.name, str(served.value))
+    assert (error.frame, error.row) == (served.value.frame, served.value.row) == (1, 2)
+    assert (error.option, error.cause) == (served.value.option, served.value.cause)
+    assert str(error) == f"frame 1: row 2: {error.cause}"
     alone = failure(winnow_ops.nms, pred[1, :, :4], pred[1, :, 4], 0.5, pred[1, :, 5], device=place.device)
-    assert str(alone).startswith("row 2")
+    assert (alone.frame, alone.row, str(alone)) == (None, 2, f"row 2: {error.cause}")
     assert winnow_ops.nms(pred[0, :, :4], pred[0, :, 4], device=place.device).tolist() == [0, 2]
 
 
