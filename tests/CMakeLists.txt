@@ -31,6 +31,7 @@ winnow_test(kernels-test
   SOURCES
     kernels/detect_test.cc
     kernels/device_memory.cc
+    kernels/direct_uploads_test.cc
     kernels/nms_cases_test.cc
     kernels/nms_large_test.cc
     kernels/nms_methods_test.cc

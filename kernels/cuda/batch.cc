@@ -28,40 +28,43 @@ constexpr auto kSignalTime = std::chrono::microseconds(500);
 constexpr auto kSpinTime = std::chrono::milliseconds(5);
 constexpr auto kNap = std::chrono::microseconds(200);
 
-/// Below this size, queueing an upload of its own takes longer than staging an array.
-constexpr size_t kDirectUploadBytes = size_t{64} << 10;
-
-bool uploads_directly(const ArrayView& host) { return host.bytes() >= kDirectUploadBytes && is_pinned(host); }
+size_t staged_bytes(std::span<const ArrayView> inputs, const DirectUploads& direct) {
+  size_t bytes = 0;
+  for (const ArrayView& input : inputs) bytes += direct.offset_of(input) ? 0 : Arena::room_for(input.bytes());
+  return bytes;
+}
 
 }  // namespace
 
-void BatchSize::add_input(const ArrayView& host) {
-  (uploads_directly(host) ? direct_bytes : staged_bytes) += Arena::room_for(host.bytes());
-}
-
 Batch::Batch(CudaContext& context, const BatchSize& size, std::optional<cudaStream_t> stream)
-    : state_(context.state()), device_(state_.device), size_(size), stream_(stream.value_or(state_.stream.get())) {
+    : state_(context.state()),
+      device_(state_.device),
+      direct_(plan_direct_uploads(size.inputs)),
+      table_bytes_(size.plan.table_bytes()),
+      writes_in_place_(size.write_in_place),
+      stream_(stream.value_or(state_.stream.get())) {
   if (stream && is_capturing(stream_)) {
     throw Error(Code::kFailedPrecondition,
                 "this call waits for the GPU, so a CUDA graph cannot capture it; use a padded call, or enqueue");
   }
-  const size_t input_bytes = size.staged_bytes + size.plan.table_bytes();
-  const size_t copied_in = size.read_in_place ? 0 : input_bytes;
+  const size_t input_bytes = staged_bytes(size.inputs, direct_) + table_bytes_;
+  reads_in_place_ = input_bytes <= size.most_bytes_read_in_place;
+  const size_t copied_in = reads_in_place_ ? 0 : input_bytes;
   const size_t copied_out = size.write_in_place ? 0 : size.output_bytes;
   const size_t flags_offset = input_bytes + size.output_bytes;
   const std::span<std::byte> pinned = state_.pinned.reserve(flags_offset + size.flag_count * sizeof(uint32_t));
   const std::span<std::byte> memory =
-      state_.memory.reserve(copied_in + copied_out + size.direct_bytes + size.plan.scratch_bytes());
+      state_.memory.reserve(copied_in + copied_out + direct_.device_bytes() + size.plan.scratch_bytes());
   uses_device_memory_ = !memory.empty();
   if (state_.scratch_busy && uses_device_memory_) check(cudaStreamWaitEvent(stream_, state_.scratch_free.get()));
   flags_ = reinterpret_cast<uint32_t*>(pinned.data() + flags_offset);
   inputs_ = Arena(pinned.first(input_bytes));
   outputs_ = Arena(pinned.subspan(input_bytes, size.output_bytes));
-  direct_inputs_ = Arena(memory.subspan(copied_in + copied_out, size.direct_bytes));
-  scratch_ = memory.data() + copied_in + copied_out + size.direct_bytes;
+  direct_inputs_ = memory.data() + copied_in + copied_out;
+  scratch_ = direct_inputs_ + direct_.device_bytes();
   host_inputs_ = pinned.data();
   host_outputs_ = pinned.data() + input_bytes;
-  device_inputs_ = size.read_in_place ? host_inputs_ : memory.data();
+  device_inputs_ = reads_in_place_ ? host_inputs_ : memory.data();
   device_outputs_ = size.write_in_place ? host_outputs_ : memory.data() + copied_in;
   if (!size.adds_to_report) state_.report = {};
   trace_.emplace("pack and upload");
@@ -76,13 +79,11 @@ Batch::~Batch() {
 }
 
 ArrayView Batch::put(const ArrayView& host) {
-  const size_t bytes = host.bytes();
-  if (uploads_directly(host)) {
-    std::byte* device = direct_inputs_.take(bytes);
+  if (const std::optional<size_t> offset = direct_.offset_of(host)) {
     begin_upload();
-    check(cudaMemcpyAsync(device, host.data, bytes, cudaMemcpyHostToDevice, stream_));
-    return {device, host.size, host.dtype};
+    return {direct_inputs_ + *offset, host.size, host.dtype};
   }
+  const size_t bytes = host.bytes();
   const size_t start = inputs_.used();
   std::byte* pinned = inputs_.take(bytes);
   const auto copy = [=](size_t from, size_t to) {
@@ -105,16 +106,19 @@ ArrayView Batch::put(const ArrayView& host) {
 
 MemoryPlan Batch::memory_plan() {
   const size_t start = inputs_.used();
-  return {scratch_, inputs_.take(size_.plan.table_bytes()), device_inputs_ + start};
+  return {scratch_, inputs_.take(table_bytes_), device_inputs_ + start};
 }
 
 void Batch::begin_upload() {
-  if (!std::exchange(upload_began_, true)) mark_stage(kUpload);
+  if (std::exchange(upload_began_, true)) return;
+  mark_stage(kUpload);
+  for (const auto& [host, bytes, offset] : direct_.uploads())
+    check(cudaMemcpyAsync(direct_inputs_ + offset, host, bytes, cudaMemcpyHostToDevice, stream_));
 }
 
 void Batch::upload_through(size_t end) {
   begin_upload();
-  if (!size_.read_in_place && end > uploaded_bytes_) {
+  if (!reads_in_place_ && end > uploaded_bytes_) {
     check(cudaMemcpyAsync(device_inputs_ + uploaded_bytes_, host_inputs_ + uploaded_bytes_, end - uploaded_bytes_,
                           cudaMemcpyHostToDevice, stream_));
   }
@@ -123,7 +127,7 @@ void Batch::upload_through(size_t end) {
 
 Signals Batch::signals(bool is_last) {
   // The kernel's own word arrives microseconds before the driver's, and will do if nothing follows the kernel.
-  if (is_last && size_.write_in_place && !state_.options.time_stages) kernel_ended_ = flag();
+  if (is_last && writes_in_place_ && !state_.options.time_stages) kernel_ended_ = flag();
   return {state_.signals.progress, state_.signals.stop, kernel_ended_};
 }
 
@@ -137,7 +141,7 @@ Queue Batch::start_kernels() {
 void Batch::wait(const StopCheck& stop) {
   trace_.emplace("run and download");
   mark_stage(kDownload);
-  if (!size_.write_in_place && outputs_.used() > 0) {
+  if (!writes_in_place_ && outputs_.used() > 0) {
     check(cudaMemcpyAsync(host_outputs_, device_outputs_, outputs_.used(), cudaMemcpyDeviceToHost, stream_));
   }
   mark_stage(kEnd);

@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <optional>
+#include <vector>
 
 #include "common/arena.h"
+#include "common/direct_uploads.h"
 #include "cuda/queue.h"
 #include "cuda/state.h"
 #include "winnow/array.h"
@@ -12,16 +14,12 @@ namespace winnow::cuda {
 
 /// What a batch needs. The bytes are sums of `Arena::room_for`.
 struct BatchSize {
-  /// For each array that the batch will `put`.
-  void add_input(const ArrayView& host);
-
-  size_t staged_bytes = 0;  ///< Inputs that go through the context's pinned buffer.
-  size_t direct_bytes = 0;  ///< Inputs that are uploaded from where they lie.
+  std::vector<ArrayView> inputs{};  ///< Each array that the batch will `put`.
   size_t output_bytes = 0;
   MemoryPlan plan{};  ///< Empty, and used once by the planner.
   size_t flag_count = 0;
   /// Kernels use the pinned buffer directly, which saves a copy's fixed cost. For a little data touched once.
-  bool read_in_place = false;
+  size_t most_bytes_read_in_place = 0;
   bool write_in_place = false;
   bool adds_to_report = false;  ///< It is the second batch of one call.
 };
@@ -86,9 +84,13 @@ class Batch {
 
   CudaContext::State& state_;
   const DeviceScope device_;
-  const BatchSize size_;
+  const DirectUploads direct_;
+  const size_t table_bytes_;
+  const bool writes_in_place_;
+  bool reads_in_place_;
   cudaStream_t stream_;
-  Arena inputs_, direct_inputs_, outputs_;
+  Arena inputs_, outputs_;
+  std::byte* direct_inputs_;
   std::byte* scratch_;
   bool uses_device_memory_;
   std::byte* host_inputs_;

@@ -1,6 +1,5 @@
 #include "cuda/pinned.h"
 
-#include <map>
 #include <mutex>
 #include <shared_mutex>
 
@@ -10,13 +9,13 @@ namespace winnow {
 namespace {
 
 /// CUDA can say whether an address is pinned, but not whether an array stays within one registration.
-struct PinnedRanges {
+struct Registrations {
   std::shared_mutex mutex;
-  std::map<uintptr_t, uintptr_t> begin_by_end;
+  PinnedRanges begin_by_end;
 
   /// Never destroyed, since a PinnedMemory may be static too.
-  static PinnedRanges& all() {
-    static auto* const kAll = new PinnedRanges();
+  static Registrations& all() {
+    static auto* const kAll = new Registrations();
     return *kAll;
   }
 };
@@ -30,13 +29,13 @@ PinnedMemory::PinnedMemory(void* data, size_t bytes, int device) : data_(data), 
     throw Error(Code::kUnavailable, concat("CUDA cannot pin ", bytes, " bytes: ", cudaGetErrorString(status)));
   }
   const auto begin = reinterpret_cast<uintptr_t>(data);
-  const std::lock_guard lock(PinnedRanges::all().mutex);
-  PinnedRanges::all().begin_by_end[begin + bytes] = begin;
+  const std::lock_guard lock(Registrations::all().mutex);
+  Registrations::all().begin_by_end[begin + bytes] = begin;
 }
 
 PinnedMemory::~PinnedMemory() {
   {
-    auto& [mutex, begin_by_end] = PinnedRanges::all();
+    auto& [mutex, begin_by_end] = Registrations::all();
     const std::lock_guard lock(mutex);
     begin_by_end.erase(begin_by_end.upper_bound(reinterpret_cast<uintptr_t>(data_)));
   }
@@ -47,12 +46,10 @@ PinnedMemory::~PinnedMemory() {
   }
 }
 
-bool cuda::is_pinned(const ArrayView& array) {
-  const auto begin = reinterpret_cast<uintptr_t>(array.data);
-  auto& [mutex, begin_by_end] = PinnedRanges::all();
+DirectUploads cuda::plan_direct_uploads(std::span<const ArrayView> inputs) {
+  auto& [mutex, begin_by_end] = Registrations::all();
   const std::shared_lock lock(mutex);
-  const auto range = begin_by_end.lower_bound(begin + array.bytes());
-  return range != begin_by_end.end() && range->second <= begin;
+  return {inputs, begin_by_end};
 }
 
 }  // namespace winnow

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "winnow/array.h"
+#include "common/direct_uploads.h"
 
 namespace winnow::cuda {
 
-/// Whether the whole array lies in one PinnedMemory.
-bool is_pinned(const ArrayView& array);
+/// For every PinnedMemory that lives now.
+DirectUploads plan_direct_uploads(std::span<const ArrayView> inputs);
 
 }  // namespace winnow::cuda

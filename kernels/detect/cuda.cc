@@ -105,8 +105,8 @@ class Detector {
     for (const PartTask& part : parts) {
       const DetectInput& input = part.request->input();
       if (!stream_ && part.first == 0) {
-        size.add_input(input.head.elements);
-        if (input.scores) size.add_input(input.scores->elements);
+        size.inputs.push_back(input.head.elements);
+        if (input.scores) size.inputs.push_back(input.scores->elements);
       }
       size.output_bytes += Arena::room_for<ImageOutcome>(part.count);
       for_each_output(*part.request, part.outputs, [&]<class T>(T*, auto /*field*/, size_t each) {

@@ -99,15 +99,13 @@ std::vector<Outcome<NmsResult>> nms(CudaContext& context, std::span<const NmsTas
   NmsResult unused;
   for (ResidentNmsTask& views : admitted.tasks) {
     const NmsFrame& frame = views.task.frame;
-    for (const ArrayView& array : {frame.boxes, frame.scores, frame.classes.value_or(ArrayView())})
-      size.add_input(array);
+    size.inputs.insert(size.inputs.end(), {frame.boxes, frame.scores, frame.classes.value_or(ArrayView())});
     for_each_output(views, most_kept(views.task), unused, [&]<class T>(T*&, std::vector<T>&, size_t count) {
       size.output_bytes += Arena::room_for<T>(count);
     });
     keeper_bytes += views.task.options->return_keeper ? Arena::room_for<int64_t>(frame.rows()) : 0;
   }
-  size.read_in_place =
-      size.staged_bytes + size.plan.table_bytes() <= kReadInPlaceBytes && admitted.tasks.size() <= Plan::kInlineFrames;
+  if (admitted.tasks.size() <= Plan::kInlineFrames) size.most_bytes_read_in_place = kReadInPlaceBytes;
   size.write_in_place = keeper_bytes <= kWriteInPlaceKeeperBytes;
 
   cuda::Batch batch(context, size);

@@ -79,7 +79,7 @@ std::vector<Outcome<ReduceResult>> reduce(CudaContext& context, std::span<const 
     }
     const ReduceLayout& layout = admitted.back().layout;
     jobs.push_back(job_of(tasks[i].input, tasks[i].options));
-    size.add_input(tasks[i].input.elements);
+    size.inputs.push_back(tasks[i].input.elements);
     size.output_bytes += Arena::room_for(layout.values_bytes()) + Arena::room_for(layout.indices_bytes());
     size.flag_count += 1;
   }

@@ -87,6 +87,29 @@ TEST_P(SharedMemory, GivesTheSameAnswersAndErrorsAsByValue) {
   EXPECT_GT(bytes_via("reference"), 1e6);
 }
 
+TEST_P(SharedMemory, FramesThatAdjoinInOneArrayGiveTheSameAnswers) {
+  Random random(3);
+  const SharedArray<std::byte> array = client_->shared_array<std::byte>(8 << 20);
+  for (int trial = 0; trial < 10; ++trial) {
+    std::vector<Scene> scenes(1 + random.below(40));
+    std::vector<NmsFrame> frames;
+    for (Scene& scene : scenes) frames.push_back((scene = clusters(random, random.below(1500))).frame());
+    const NmsOptions options{.return_keeper = random.one_in(2)};
+    const std::vector<NmsResult> expected = by_value_->nms_frames(frames, options).frames;
+
+    std::byte* next = array.data();
+    const auto move_in = [&](ArrayView& elements) {
+      next += random.pick({0, 0, 0, 4, 8, 1000});
+      std::byte* place = std::exchange(next, next + elements.bytes());
+      std::copy_n(static_cast<const std::byte*>(elements.data), elements.bytes(), place);
+      elements.data = place;
+    };
+    for (NmsFrame& frame : frames) move_in(frame.boxes);
+    for (NmsFrame& frame : frames) move_in(frame.scores);
+    EXPECT_TRUE(either_caller(random).nms_frames(frames, options).frames == expected) << trial;
+  }
+}
+
 TEST_P(SharedMemory, LargeOrdinaryArraysAndResultsShareOneReusedRegion) {
   Random random(1);
   const Tensor input = any_tensor(random, DType::kFloat32, {100, 1000});

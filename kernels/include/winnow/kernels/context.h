@@ -112,8 +112,8 @@ class CudaContext {
   std::unique_ptr<State> state_;
 };
 
-/// Page-locks host memory while it lives, so that a CudaContext uploads large arrays in it with no staging copy. Make
-/// and destroy it while no call reads that memory; either takes milliseconds.
+/// Page-locks host memory while it lives, so that a CudaContext uploads large arrays in it, and small ones that
+/// adjoin, with no staging copy. Make and destroy it while no call reads that memory; either takes milliseconds.
 class PinnedMemory {
  public:
   /// Throws an Error with Code::kUnavailable if CUDA refuses.
