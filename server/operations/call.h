@@ -7,6 +7,9 @@
 
 namespace winnow::server {
 
+/// The CPU reads this many bytes in about 100 us.
+inline constexpr size_t kTinyCallBytes = size_t{512} << 10;
+
 /// Calls with more bytes than this are large, whatever their operation.
 inline constexpr size_t kLargeCallBytes = size_t{4} << 20;
 

@@ -15,6 +15,9 @@ constexpr float kCrowdedThreshold = 0.05F;
 constexpr Seconds kCpuTimePerScore{0.8e-9};
 constexpr Seconds kCpuTimePerHardScore{7e-9};
 
+// Most sifted heads take less.
+constexpr Seconds kTinyCpuTime{100e-6};
+
 /// The CPU is through any other head in less time than it takes to stage it for the GPU.
 bool is_hard_work(const DetectOptions& options) {
   return options.activation == Activation::kSoftmax ||
@@ -35,11 +38,12 @@ DetectCall::DetectCall(DetectInput input, DetectOptions options, const CallSetti
   effort.add_frames(shape_.images, most_candidates, nms);
   const size_t extras_bytes = shape_.images * most_candidates * shape_.extras * sizeof(float);
   terms.bytes += shape_.images * kFrameOverheadBytes + std::min<size_t>(extras_bytes, config_.limits.max_message_bytes);
-  terms.size = std::max({effort.worst_size(), size_by_bytes(terms.bytes), Size::kSmall});
   const size_t scores = shape_.images * shape_.anchors * shape_.classes;
   const bool hard = is_hard_work(options_);
-  if (hard || storage_.is_pinned)
-    prefer_gpu_from(config_.detect_gpu_from_scores, scores, scores * (hard ? kCpuTimePerHardScore : kCpuTimePerScore));
+  const Seconds cpu_time = scores * (hard ? kCpuTimePerHardScore : kCpuTimePerScore);
+  const bool is_tiny = terms.bytes <= kTinyCallBytes && cpu_time <= kTinyCpuTime;
+  terms.size = std::max({effort.worst_size(), size_by_bytes(terms.bytes), is_tiny ? Size::kTiny : Size::kSmall});
+  if (hard || storage_.is_pinned) prefer_gpu_from(config_.detect_gpu_from_scores, scores, cpu_time);
 }
 
 void DetectCall::warm_up(CudaContext& context) {

@@ -4,7 +4,6 @@ namespace winnow::server {
 namespace {
 
 // About 100 us on the CPU.
-constexpr size_t kTinyBytes = size_t{512} << 10;
 constexpr size_t kTinyBytesOfHardWork = size_t{64} << 10;
 
 // The GPU overtakes the CPU at top-k of a tenth as many elements as at softmax.
@@ -34,7 +33,7 @@ ReduceCall::ReduceCall(ReduceTask task, size_t reply_growth, const CallSetting& 
 
   const bool hard = is_hard_work(task_.options.op);
   terms.bytes += reply_bytes;
-  const bool is_tiny = terms.bytes <= (hard ? kTinyBytesOfHardWork : kTinyBytes);
+  const bool is_tiny = terms.bytes <= (hard ? kTinyBytesOfHardWork : kTinyCallBytes);
   terms.size = std::max(size_by_bytes(terms.bytes), is_tiny ? Size::kTiny : Size::kSmall);
   work_bytes_ = reply_bytes * reply_growth + kScratchBytesPerK * static_cast<size_t>(task_.options.k.value_or(0));
 
