@@ -99,16 +99,18 @@ std::optional<Error> Scheduler::admit(const std::shared_ptr<Job>& job) {
   held_bytes_ += terms.bytes;
   held_large_bytes_ += large_bytes(terms);
   ++held_jobs_;
-  enqueue(pool_of(terms.backend, terms.size), job);
+  enqueue(pool_of(terms.backend, terms.size), job, lock);
   return std::nullopt;
 }
 
-/// The lock is held.
-void Scheduler::enqueue(Pool& pool, const std::shared_ptr<Job>& job) {
+/// Releases the lock before it wakes a thread, which would otherwise fall asleep again waiting for it.
+void Scheduler::enqueue(Pool& pool, const std::shared_ptr<Job>& job, std::unique_lock<std::mutex>& lock) {
   pool.queues[job->terms.operation].push_back(job);
   const bool spinner_takes_it = ++pool.waiting == 1 && pool.has_spinner;
-  if (std::exchange(watcher_sleeps_, false)) watcher_wanted_.notify_one();
+  const bool watcher_slept = std::exchange(watcher_sleeps_, false);
+  lock.unlock();
   if (!spinner_takes_it) pool.arrived.notify_one();
+  if (watcher_slept) watcher_wanted_.notify_one();
 }
 
 std::optional<Error> Scheduler::why_unwanted(const Job& job, TimePoint now) {
@@ -174,8 +176,9 @@ bool Scheduler::take_batch(Lane& lane) {
   } while (!queue.empty() && lane.running.size() < most &&
            bytes + queue.front()->terms.bytes <= options_.max_batch_bytes);
   pool.waiting -= lane.running.size();
-  if (pool.waiting > 0) pool.arrived.notify_one();
   lane.began_at = clock_();
+  lock.unlock();
+  if (pool.waiting > 0) pool.arrived.notify_one();
   return true;
 }
 
@@ -241,9 +244,9 @@ void Scheduler::run(Executor& executor, Size lane_size, const Jobs& jobs) {
       finish(job, Error(Code::kResourceExhausted,
                         concat("the work was stopped at --max-work-seconds ", options_.max_work.count())));
     } else {
-      const std::lock_guard lock(mutex_);
+      std::unique_lock lock(mutex_);
       const auto owner = std::find_if(jobs.begin(), jobs.end(), [&](const auto& each) { return each.get() == &job; });
-      if (!failed_) enqueue(pool_of(job.terms.backend, Size::kLong), *owner);  // Otherwise `fail` answers it.
+      if (!failed_) enqueue(pool_of(job.terms.backend, Size::kLong), *owner, lock);  // Otherwise `fail` answers it.
     }
   }
 }

@@ -79,7 +79,7 @@ class Scheduler {
 
   Pool& pool_of(Backend backend, Size size) { return pools_[{backend, std::max(size, Size::kSmall)}]; }
   std::optional<Error> admit(const std::shared_ptr<Job>& job);
-  void enqueue(Pool& pool, const std::shared_ptr<Job>& job);
+  void enqueue(Pool& pool, const std::shared_ptr<Job>& job, std::unique_lock<std::mutex>& lock);
 
   void work(Lane& lane);
   bool take_batch(Lane& lane);
