@@ -13,7 +13,10 @@
 
 // glibc either unmaps each large message, whose pages then fault in anew, or keeps them for ever. This reuses free
 // memory for a few seconds and then unmaps it, so that it also leaves a cap on the address space.
-const char* malloc_conf = "background_thread:true,max_background_threads:1,dirty_decay_ms:4000,retain:false";
+// The last two settings make large blocks as reusable as others, and let them be split for the next message's pieces.
+const char* malloc_conf =
+    "background_thread:true,max_background_threads:1,dirty_decay_ms:4000,retain:false,"
+    "oversize_threshold:0,lg_extent_max_active_fit:20";
 #endif
 
 namespace winnow::server {
