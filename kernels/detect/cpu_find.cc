@@ -19,7 +19,8 @@ constexpr uint32_t kRun = 2048;
 constexpr uint32_t kDecodedClassCost = 20;  // Nanoseconds, for the StopMeter.
 using Flags = std::array<uint32_t, kRun>;
 
-/// Flags those of `count` anchors from `first` on that have a score which is not at or below `floor`.
+/// For `count` anchors from `first` on, sets the bits of the `LabelGroups` with a score that is not at or below
+/// `floor`.
 template <class T>
 void flag_anchors(const Head& head, const T* elements, uint32_t first, uint32_t count, float floor, Flags& flags) {
   const Plane& plane = head.scores;
@@ -29,17 +30,20 @@ void flag_anchors(const Head& head, const T* elements, uint32_t first, uint32_t 
   const auto may_pass = [floor](float factor, T score)
                             HWY_ATTR { return factor * static_cast<float>(widen(score)) <= floor ? 0U : 1U; };
   flags.fill(0);
-  const size_t classes = head.classes;
+  const uint32_t classes = head.classes;
+  const uint32_t shift = group_shift(classes);
   if (plane.channel_stride == 1) {
     for (size_t i = 0; i < count; ++i, scores += plane.anchor_stride) {
       uint32_t any = 0;
-      for (size_t label = 0; label < classes; ++label) any |= may_pass(objectness[i], scores[label]);
+      for (uint32_t label = 0; label < classes; ++label)
+        any |= may_pass(objectness[i], scores[label]) << (label >> shift);
       flags[i] = any;
     }
     return;
   }
-  for (size_t label = 0; label < classes; ++label, scores += plane.channel_stride) {
-    for (size_t i = 0; i < count; ++i) flags[i] |= may_pass(objectness[i], scores[i]);
+  for (uint32_t label = 0; label < classes; ++label, scores += plane.channel_stride) {
+    const uint32_t group = 1U << (label >> shift);
+    for (size_t i = 0; i < count; ++i) flags[i] |= may_pass(objectness[i], scores[i]) != 0 ? group : 0;
   }
 }
 
@@ -60,7 +64,9 @@ void find_in_order(const Head& head, const std::function<void(uint32_t, uint32_t
     for (uint32_t anchor = first; anchor < first + count; ++anchor) {
       if (flags[anchor - first] == 0) continue;
       meter.spend(size_t{kDecodedClassCost} * head.classes);
-      for_each_candidate(head, anchor, {}, [&](uint32_t label, float score) { found(anchor, label, score); });
+      const LabelGroups groups =
+          std::isnan(floor) ? LabelGroups{} : LabelGroups{flags[anchor - first], group_shift(head.classes)};
+      for_each_candidate(head, anchor, groups, [&](uint32_t label, float score) { found(anchor, label, score); });
     }
   }
 }

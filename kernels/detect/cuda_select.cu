@@ -51,9 +51,6 @@ __device__ uint64_t count_before(const uint64_t* sums, uint32_t block) {
   }
 }
 
-/// So that 32 groups hold all labels.
-__device__ uint32_t group_shift(uint32_t classes) { return 32 - __clz(static_cast<int>((classes - 1) / 32)); }
-
 /// Nearly all of a head is background. For the whole block, this reads the scores of its anchors four anchors at a
 /// time, and sets the bits of the `LabelGroups` that are not. Returns false if the scores do not lie so that it can.
 template <class T>

@@ -2,6 +2,7 @@
 
 // From one anchor of a head to its candidates for NMS, on either device.
 
+#include <bit>
 #include <cmath>
 #include <cstdint>
 
@@ -52,6 +53,15 @@ struct Head {
 WINNOW_SHARED float sigmoid(float logit) {
   const float small = exp_of_difference(-fabsf(logit), 0.0F);
   return (logit < 0 ? small : 1) / (1 + small);
+}
+
+/// So that 32 `LabelGroups` hold all labels.
+WINNOW_SHARED uint32_t group_shift(uint32_t classes) {
+#ifdef __CUDA_ARCH__
+  return 32 - __clz(static_cast<int>((classes - 1) / 32));
+#else
+  return std::bit_width((classes - 1) / 32);
+#endif
 }
 
 /// The labels at which an anchor may have a score that passes. They go by groups of 2^`shift`, with a bit for each.
