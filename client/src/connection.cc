@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "wire/grpc_lifetime.h"
 #include "wire/secrets.h"
 #include "wire/wire.h"
 
@@ -28,6 +29,7 @@ std::shared_ptr<grpc::ChannelCredentials> credentials_for(const ClientOptions& o
 std::shared_ptr<grpc::Channel> make_channel(const std::string& target, const ClientOptions& options, bool uses_proxy) {
   if (options.max_attempts < 1 || options.max_attempts > 5)
     throw invalid_argument("max_attempts is ", options.max_attempts, ", but must be 1 to 5");
+  wire::keep_grpc_running();
   grpc::ChannelArguments arguments;
   arguments.SetServiceConfigJSON(service_config(target));
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, uses_proxy ? 1 : 0);

@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "edge/codec.h"
+#include "wire/grpc_lifetime.h"
 
 namespace winnow::server {
 namespace {
@@ -65,6 +66,7 @@ Listener::Listener(const Config& config, const ListenerOptions& options) {
     for (const Descriptor& each : bound.sockets()) sockets.push_back(each.get());
   }
 
+  wire::keep_grpc_running();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
