@@ -5,6 +5,7 @@ add_library(winnow_client STATIC
   src/caller.cc
   src/client.cc
   src/connection.cc
+  src/encoder.cc
   src/loan.cc
   src/operations.cc
   src/region.cc

@@ -68,6 +68,7 @@ target_link_libraries(stream-driver PRIVATE winnow::client)
 
 winnow_test(service-test
   SOURCES
+    client/encoder_test.cc
     client/files_test.cc
     client/sift_test.cc
     server/answers_test.cc
@@ -78,6 +79,7 @@ winnow_test(service-test
     server/scheduler_test.cc
     server/shared_memory_test.cc
   LIBRARIES winnow_server winnow::client winnow_files)
+target_include_directories(service-test PRIVATE ${PROJECT_SOURCE_DIR}/client)  # The encoder is private.
 
 if(WINNOW_SANITIZE MATCHES thread)
   target_sources(service-test PRIVATE support/grpc_under_tsan.cc)

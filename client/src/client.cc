@@ -31,7 +31,8 @@ std::shared_ptr<void> Client::allocate_shared(size_t count, size_t element_bytes
 
 ServerInfo Client::info(Timeout timeout) {
   return wait_for<ServerInfo>([&](Callback<ServerInfo> done) {
-    remote::Sender(transport(), timeout, true).send(v1::GetServerInfoRequest(), read_info, std::move(done));
+    v1::GetServerInfoRequest request;
+    remote::Sender(transport(), timeout, true).send(request, read_info, std::move(done));
   });
 }
 

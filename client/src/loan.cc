@@ -25,13 +25,12 @@ void Loan::expect_result(size_t bytes) {
   if (bytes >= wire::kLeastSharedResultBytes && bytes <= kMostResultBytes) result_bytes_ += aligned(bytes);
 }
 
-wire::TensorWriter Loan::writer() {
-  if (memory_ == nullptr) return {};
+void Loan::borrow_scratch() {
+  if (memory_ == nullptr) return;
   if (input_bytes_ < kLeastCopiedBytes) input_bytes_ = 0;
   if (result_bytes_ > kMostResultBytes) result_bytes_ = 0;
   if (input_bytes_ + result_bytes_ > 0) scratch_ = memory_->borrow_scratch(input_bytes_ + result_bytes_, timeout_);
   if (scratch_) regions_.push_back(scratch_);
-  return {[this](const ArrayView& elements, v1::Tensor& out) { place(elements, out); }};
 }
 
 void Loan::refer(const Region& region, size_t offset, size_t length, v1::SharedBytes& out) {
@@ -40,7 +39,8 @@ void Loan::refer(const Region& region, size_t offset, size_t length, v1::SharedB
   out.set_length(length);
 }
 
-void Loan::place(const ArrayView& elements, v1::Tensor& out) {
+bool Loan::place(const ArrayView& elements, v1::Tensor& out) {
+  if (memory_ == nullptr) return false;
   const size_t bytes = elements.bytes();
   if (std::shared_ptr<Region> region = memory_->region_holding(elements)) {
     refer(*region, static_cast<const std::byte*>(elements.data) - region->bytes().data(), bytes, *out.mutable_shared());
@@ -50,6 +50,7 @@ void Loan::place(const ArrayView& elements, v1::Tensor& out) {
     refer(*scratch_, placed_bytes_, bytes, *out.mutable_shared());
     placed_bytes_ += aligned(bytes);
   }
+  return out.has_shared();
 }
 
 bool Loan::recover(const Error& error) {

@@ -23,8 +23,10 @@ class Loan {
   void expect_input(const ArrayView& elements);
   /// About the most bytes that one tensor of the reply can have.
   void expect_result(size_t bytes);
-  /// Borrows the scratch, if that pays.
-  wire::TensorWriter writer();
+  /// If that pays.
+  void borrow_scratch();
+  /// Gives whether the elements have a place in shared memory, to which `out` then refers.
+  bool place(const ArrayView& elements, v1::Tensor& out);
   template <class Request>
   void offer_result_room(Request& request) const {
     if (scratch_ && result_bytes_ > 0)
@@ -47,7 +49,6 @@ class Loan {
 
  private:
   static void refer(const Region& region, size_t offset, size_t length, v1::SharedBytes& out);
-  void place(const ArrayView& elements, v1::Tensor& out);
 
   SharedMemory* const memory_;
   const Timeout timeout_;

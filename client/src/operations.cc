@@ -27,13 +27,12 @@ void expect_frame(const NmsFrame& frame, const NmsOptions& options, Loan& loan) 
   if (options.return_overlap) loan.expect_result(sizeof(float) * frame.rows());
 }
 
-void start(const Sender& sender, std::span<const NmsFrame> frames, const NmsOptions& options, Callback<NmsReply> done) {
+void start(Sender sender, std::span<const NmsFrame> frames, const NmsOptions& options, Callback<NmsReply> done) {
   for (const NmsFrame& frame : frames) expect_frame(frame, options, sender.loan());
-  const wire::TensorWriter writer = sender.loan().writer();
+  const wire::TensorWriter writer = sender.writer();
   v1::NmsRequest request;
   for (const NmsFrame& frame : frames) wire::to_wire(frame, writer, *request.add_frames());
   wire::write_fields(options, *request.mutable_options());
-  sender.loan().offer_result_room(request);
   sender.send(request, read_nms, std::move(done));
 }
 
@@ -57,13 +56,12 @@ size_t most_result_bytes(const TensorView& input, const ReduceOptions& options) 
   return rows * std::min<size_t>(options.k.value_or(0), length) * (size_of(elements.dtype) + sizeof(int64_t)) + 256;
 }
 
-void start(const Sender& sender, const TensorView& input, const ReduceOptions& options, Callback<ReduceReply> done) {
+void start(Sender sender, const TensorView& input, const ReduceOptions& options, Callback<ReduceReply> done) {
   sender.loan().expect_input(input.elements);
   sender.loan().expect_result(most_result_bytes(input, options));
   v1::ReduceRequest request;
-  sender.loan().writer().write(input, *request.mutable_input());
+  sender.writer().write(input, *request.mutable_input());
   wire::write_fields(options, request);
-  sender.loan().offer_result_room(request);
   sender.send(request, read_reduce, std::move(done));
 }
 
@@ -75,20 +73,19 @@ DetectReply read_detect(const v1::DetectResponse& response, wire::TensorReader& 
   return reply;
 }
 
-void start_unsifted(const Sender& sender, const DetectInput& input, const DetectOptions& options,
+void start_unsifted(Sender& sender, const DetectInput& input, const DetectOptions& options,
                     Callback<DetectReply> done) {
   constexpr size_t kMostExtrasBytes = size_t{4} << 20;  // More come in the message.
   sender.loan().expect_input(input.head.elements);
   if (input.scores) sender.loan().expect_input(input.scores->elements);
   if (options.return_extras) sender.loan().expect_result(std::min(input.head.elements.bytes(), kMostExtrasBytes));
   v1::DetectRequest request;
-  wire::to_wire(input, sender.loan().writer(), request);
+  wire::to_wire(input, sender.writer(), request);
   wire::write_fields(options, *request.mutable_options());
-  sender.loan().offer_result_room(request);
   sender.send(request, read_detect, std::move(done));
 }
 
-void start(const Sender& sender, const DetectInput& input, const DetectOptions& options, Callback<DetectReply> done) {
+void start(Sender sender, const DetectInput& input, const DetectOptions& options, Callback<DetectReply> done) {
   const std::optional<bool> wanted = sender.connection().options().sift;
   const SharedMemory* memory = sender.connection().shared_memory();
   const bool is_shared = memory != nullptr && memory->region_holding(input.scores.value_or(input.head).elements);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "as_future.h"
+#include "encoder.h"
 #include "transport.h"
 
 namespace winnow::remote {
@@ -17,24 +18,31 @@ class Sender {
   Connection& connection() const { return *transport_.connection(); }
   Loan& loan() const { return *loan_; }
 
+  /// Once, after the loan has heard what to expect.
+  wire::TensorWriter writer() {
+    loan_->borrow_scratch();
+    return {[this](const ArrayView& elements, v1::Tensor& out) {
+      return loan_->place(elements, out) || encoder_.defer(elements, out);
+    }};
+  }
+
   template <class Request, class Response, class Reply>
-  void send(const Request& request, Reply (*read)(const Response&, wire::TensorReader&), Callback<Reply> done) const {
+  void send(Request& request, Reply (*read)(const Response&, wire::TensorReader&), Callback<Reply> done) {
     static const Method kMethod = find_method(Request::default_instance(), Response::default_instance());
-    // Protobuf cannot write 2 GiB, and some versions of gRPC abort when it fails to.
-    const size_t bytes = request.ByteSizeLong();
-    if (bytes >= (size_t{1} << 31) - 1024) {
-      return done(Error(Code::kResourceExhausted,
-                        concat("a request of ", bytes, " bytes is beyond any server's --max-message-bytes")));
+    if constexpr (requires { request.result_room(); }) loan_->offer_result_room(request);
+    grpc::Slice encoded;
+    try {
+      encoded = encoder_.encode(request);
+    } catch (const Error& error) {
+      return done(error);
     }
-    const grpc::Slice serialized(bytes);
-    request.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(serialized.begin()));
     auto finish = [loan = loan_, read, done = std::move(done)](const Outcome<const Message*>& response) {
       Outcome<Reply> outcome = response.ok() ? reply_of(static_cast<const Response&>(*response.value()), read, *loan)
                                              : loan->explain(response.error());
       loan->end();  // So that a call which `done` makes finds the scratch free.
       done(std::move(outcome));
     };
-    transport_.send({&kMethod, serialized, timeout_, loan_, std::move(finish)}, caller_waits_);
+    transport_.send({&kMethod, std::move(encoded), timeout_, loan_, std::move(finish)}, caller_waits_);
   }
 
  private:
@@ -53,6 +61,7 @@ class Sender {
   const Timeout timeout_;
   const bool caller_waits_;
   const std::shared_ptr<Loan> loan_;
+  Encoder encoder_;
 };
 
 }  // namespace winnow::remote

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <google/protobuf/io/coded_stream.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
 
@@ -10,6 +9,7 @@
 #include <mutex>
 #include <thread>
 
+#include "encoder.h"
 #include "transport.h"
 
 namespace winnow::remote {
@@ -112,16 +112,11 @@ class StreamRpc {
 
   /// The bytes of a StreamRequest that come before those of its request.
   static std::string envelope_for(uint64_t id, Timeout time_left, const Method& method, size_t request_bytes) {
-    using google::protobuf::io::CodedOutputStream;
-    constexpr uint32_t kLengthDelimited = 2;
     v1::StreamRequest envelope;
     envelope.set_id(id);
     if (time_left) envelope.set_timeout_seconds(std::max(time_left->count(), 0.0));
-    const auto field = static_cast<uint32_t>(wire::stream_field(envelope, method.request_type).number());
-    std::array<uint8_t, 10> prefix{};
-    uint8_t* end = CodedOutputStream::WriteTagToArray(field << 3 | kLengthDelimited, prefix.data());
-    end = CodedOutputStream::WriteVarint32ToArray(static_cast<uint32_t>(request_bytes), end);
-    return envelope.SerializeAsString().append(prefix.data(), end);
+    return envelope.SerializeAsString() +
+           field_header(wire::stream_field(envelope, method.request_type).number(), request_bytes);
   }
 
   static std::chrono::system_clock::time_point after(std::chrono::steady_clock::duration wait) {

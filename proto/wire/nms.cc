@@ -40,13 +40,15 @@ std::span<const Tile> tiles_from_wire(const v1::Frame& frame, TensorReader& read
   return {tiles, rows.size};
 }
 
-void tiles_to_wire(std::span<const Tile> tiles, const TensorWriter& writer, v1::Frame& out) {
+/// Always in the message, since these arrays do not outlast the function.
+void tiles_to_wire(std::span<const Tile> tiles, v1::Frame& out) {
   std::vector<int64_t> rows;
   std::vector<double> offsets;
   for (const Tile& tile : tiles) {
     rows.push_back(tile.rows);
     offsets.insert(offsets.end(), {tile.x, tile.y});
   }
+  const TensorWriter writer;
   writer.write({rows, {}}, *out.mutable_tile_rows());
   writer.write({offsets, {}}, *out.mutable_tile_offsets());
 }
@@ -72,7 +74,7 @@ void to_wire(const NmsFrame& frame, const TensorWriter& writer, v1::Frame& out) 
   writer.write({frame.boxes, {}}, *out.mutable_boxes());
   writer.write({frame.scores, {}}, *out.mutable_scores());
   if (frame.classes) writer.write({*frame.classes, {}}, *out.mutable_classes());
-  if (!frame.tiles.empty()) tiles_to_wire(frame.tiles, writer, out);
+  if (!frame.tiles.empty()) tiles_to_wire(frame.tiles, out);
 }
 
 NmsResult from_wire(const v1::FrameResult& result, TensorReader& reader) {

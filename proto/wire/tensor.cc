@@ -110,9 +110,7 @@ void TensorWriter::write(const TensorView& tensor, v1::Tensor& out) const {
   const ArrayView& elements = tensor.elements;
   out.set_dtype(static_cast<v1::DType>(elements.dtype));
   out.mutable_shape()->Add(tensor.shape.begin(), tensor.shape.end());
-  if (elements.size == 0) return;
-  if (share) share(elements, out);
-  if (out.has_shared()) return;
+  if (elements.size == 0 || (place && place(elements, out))) return;
   if (as_values && doubles_hold(elements)) {
     for (size_t i = 0; i < elements.size; ++i)
       out.add_values(element_as<double>(elements.data, elements.dtype, static_cast<int64_t>(i)));

@@ -46,8 +46,8 @@ class TensorReader {
 
 /// Writes the tensors of one message.
 struct TensorWriter {
-  /// May give the elements a place in shared memory, by setting the tensor's `shared`.
-  std::function<void(const ArrayView&, v1::Tensor&)> share{};
+  /// Gives whether it has seen to the elements, as by placing them in shared memory. If not, they go in the message.
+  std::function<bool(const ArrayView&, v1::Tensor&)> place{};
   bool as_values = false;  ///< Write plain numbers where doubles hold them.
 
   void write(const TensorView& tensor, v1::Tensor& out) const;

@@ -55,14 +55,14 @@ void Exchange::use_result_room(const v1::SharedBytes& room) {
     throw error.within("result_room");
   }
   room_ = &room;
-  writer.share = [this](const ArrayView& elements, v1::Tensor& out) { write_shared(elements, out); };
+  writer.place = [this](const ArrayView& elements, v1::Tensor& out) { return write_shared(elements, out); };
 }
 
-void Exchange::write_shared(const ArrayView& elements, v1::Tensor& out) {
+bool Exchange::write_shared(const ArrayView& elements, v1::Tensor& out) {
   const size_t bytes = elements.bytes();
   const size_t offset =
       (room_->offset() + used_room_bytes_ + kResultAlignment - 1) / kResultAlignment * kResultAlignment;
-  if (bytes < wire::kLeastSharedResultBytes || offset + bytes > room_->offset() + room_->length()) return;
+  if (bytes < wire::kLeastSharedResultBytes || offset + bytes > room_->offset() + room_->length()) return false;
   used_room_bytes_ = offset + bytes - room_->offset();
 
   std::byte* place = region_of(*room_).bytes().data() + offset;
@@ -75,6 +75,7 @@ void Exchange::write_shared(const ArrayView& elements, v1::Tensor& out) {
   reference.set_region(room_->region());
   reference.set_offset(offset);
   reference.set_length(bytes);
+  return true;
 }
 
 }  // namespace winnow::server

@@ -34,7 +34,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
  private:
   const Region& region_of(const v1::SharedBytes& reference);
   std::span<const std::byte> read_shared(const v1::SharedBytes& reference);
-  void write_shared(const ArrayView& elements, v1::Tensor& out);
+  bool write_shared(const ArrayView& elements, v1::Tensor& out);
 
   const std::shared_ptr<const google::protobuf::Message> request_;
   const Config& config_;

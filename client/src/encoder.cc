@@ -1,0 +1,75 @@
+#include "encoder.h"
+
+#include <google/protobuf/io/coded_stream.h>
+
+#include <algorithm>
+#include <array>
+
+namespace winnow::remote {
+namespace {
+
+/// A smaller array is copied twice sooner than its message is taken apart.
+constexpr size_t kLeastDeferredBytes = size_t{32} << 10;
+
+/// Protobuf cannot read 2 GiB. The margin is for a stream's envelope.
+constexpr size_t kMostRequestBytes = (size_t{1} << 31) - 1024;
+
+}  // namespace
+
+bool Encoder::defer(const ArrayView& elements, const v1::Tensor& tensor) {
+  return elements.bytes() >= kLeastDeferredBytes && deferred_.emplace(&tensor, elements).second;
+}
+
+grpc::Slice Encoder::encode(google::protobuf::Message& request) {
+  const size_t bytes = deferred_.empty() ? request.ByteSizeLong() : add_pieces(request);
+  if (bytes >= kMostRequestBytes) {
+    throw Error(Code::kResourceExhausted,
+                concat("a request of ", bytes, " bytes is beyond any server's --max-message-bytes"));
+  }
+  grpc::Slice encoded(bytes);
+  auto* next = const_cast<uint8_t*>(encoded.begin());
+  if (deferred_.empty()) request.SerializeWithCachedSizesToArray(next);
+  for (const auto& [fields, data] : pieces_) {
+    next = std::copy_n(reinterpret_cast<const uint8_t*>(fields.data()), fields.size(), next);
+    next = std::copy_n(static_cast<const uint8_t*>(data.data), data.bytes(), next);
+  }
+  return encoded;
+}
+
+/// Fields may come in any order. So the inner messages go first, and are taken out, and protobuf writes what is left.
+size_t Encoder::add_pieces(google::protobuf::Message& message) {
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  size_t bytes = 0;
+  for (const google::protobuf::FieldDescriptor* field : fields) {
+    if (field->message_type() == nullptr) continue;
+    for (int i = 0; i < (field->is_repeated() ? reflection.FieldSize(message, field) : 1); ++i) {
+      const size_t header = pieces_.size();
+      pieces_.emplace_back();
+      const size_t inner_bytes =
+          add_pieces(field->is_repeated() ? *reflection.MutableRepeatedMessage(&message, field, i)
+                                          : *reflection.MutableMessage(&message, field));
+      pieces_[header].fields = field_header(field->number(), inner_bytes);
+      bytes += pieces_[header].fields.size() + inner_bytes;
+    }
+    reflection.ClearField(&message, field);
+  }
+
+  Piece& rest = pieces_.emplace_back(Piece{message.SerializeAsString()});
+  if (const auto found = deferred_.find(&message); found != deferred_.end()) {
+    rest.data = found->second;
+    rest.fields += field_header(v1::Tensor::kDataFieldNumber, rest.data.bytes());
+  }
+  return bytes + rest.fields.size() + rest.data.bytes();
+}
+
+std::string field_header(int number, size_t content_bytes) {
+  using google::protobuf::io::CodedOutputStream;
+  constexpr uint32_t kLengthDelimited = 2;
+  std::array<uint8_t, 15> header{};
+  uint8_t* end = CodedOutputStream::WriteTagToArray(number << 3 | kLengthDelimited, header.data());
+  return {header.data(), CodedOutputStream::WriteVarint64ToArray(content_bytes, end)};
+}
+
+}  // namespace winnow::remote
