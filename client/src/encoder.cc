@@ -8,8 +8,9 @@
 namespace winnow::remote {
 namespace {
 
-/// A smaller array is copied twice sooner than its message is taken apart.
-constexpr size_t kLeastDeferredBytes = size_t{32} << 10;
+// Smaller requests and arrays are copied twice sooner than their messages are taken apart.
+constexpr size_t kLeastRequestBytes = size_t{64} << 10;
+constexpr size_t kLeastDeferredBytes = size_t{2} << 10;
 
 /// Protobuf cannot read 2 GiB. The margin is for a stream's envelope.
 constexpr size_t kMostRequestBytes = (size_t{1} << 31) - 1024;
@@ -17,7 +18,10 @@ constexpr size_t kMostRequestBytes = (size_t{1} << 31) - 1024;
 }  // namespace
 
 bool Encoder::defer(const ArrayView& elements, const v1::Tensor& tensor) {
-  return elements.bytes() >= kLeastDeferredBytes && deferred_.emplace(&tensor, elements).second;
+  array_bytes_ += elements.bytes();
+  if (array_bytes_ < kLeastRequestBytes || elements.bytes() < kLeastDeferredBytes) return false;
+  deferred_[&tensor] = elements;
+  return true;
 }
 
 grpc::Slice Encoder::encode(google::protobuf::Message& request) {

@@ -29,6 +29,7 @@ class Encoder {
   /// Gives how many bytes it added.
   size_t add_pieces(google::protobuf::Message& message);
 
+  size_t array_bytes_ = 0;  ///< So far, deferred or not.
   std::unordered_map<const google::protobuf::Message*, ArrayView> deferred_;
   std::vector<Piece> pieces_;
 };
