@@ -1,5 +1,6 @@
 // winnow-server as a process: signals in, an exit code out.
 
+#include <absl/synchronization/mutex.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -55,6 +56,8 @@ int run_server(int argc, const char* const* argv, Hardware& hardware) {
   if (!config) return exit_code;
   const sigset_t signals = block_signals();
   std::signal(SIGPIPE, SIG_IGN);  // The log's reader may leave.
+  // Debian builds Abseil with this check, which takes a global lock whenever gRPC takes one of its own.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   start_logging(config->log_format, config->log_level);
   try {
     exit_code = serve(*config, hardware, signals);

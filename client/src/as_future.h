@@ -1,5 +1,8 @@
 #pragma once
 
+#include <condition_variable>
+#include <mutex>
+
 #include "winnow/client.h"
 
 namespace winnow {
@@ -16,9 +19,25 @@ std::future<Reply> as_future(Start start) {
   return future;
 }
 
+/// Unlike a future, this makes no system call if the call ends on the caller's own thread.
 template <class Reply, class Start>
 Reply wait_for(Start start) {
-  return as_future<Reply>(start).get();
+  struct Ending {
+    std::mutex mutex;
+    std::condition_variable came;
+    std::optional<Outcome<Reply>> outcome;
+  };
+  const auto ending = std::make_shared<Ending>();
+  start([ending](Outcome<Reply> outcome) {
+    std::unique_lock lock(ending->mutex);
+    ending->outcome.emplace(std::move(outcome));
+    lock.unlock();
+    ending->came.notify_one();
+  });
+  std::unique_lock lock(ending->mutex);
+  ending->came.wait(lock, [&] { return ending->outcome.has_value(); });
+  if (!ending->outcome->ok()) throw Error(ending->outcome->error());
+  return std::move(ending->outcome->value());
 }
 
 }  // namespace winnow
