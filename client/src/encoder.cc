@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <memory>
 
 namespace winnow::remote {
 namespace {
@@ -14,6 +16,18 @@ constexpr size_t kLeastDeferredBytes = size_t{2} << 10;
 
 /// Protobuf cannot read 2 GiB. The margin is for a stream's envelope.
 constexpr size_t kMostRequestBytes = (size_t{1} << 31) - 1024;
+
+/// Touching fresh pages costs more than a copy, so one buffer for large requests serves call after call.
+grpc::Slice room_for(size_t bytes) {
+  constexpr size_t kMostKeptBytes = size_t{64} << 20;
+  if (bytes < kLeastRequestBytes || bytes > kMostKeptBytes) return grpc::Slice(bytes);
+  static std::atomic<grpc::Slice*> spare = nullptr;
+  std::unique_ptr<grpc::Slice> buffer(spare.exchange(nullptr));
+  if (!buffer || buffer->size() < bytes) buffer = std::make_unique<grpc::Slice>(bytes);
+  auto* data = const_cast<uint8_t*>(buffer->begin());
+  const auto give_back = [](void* sent) { delete spare.exchange(static_cast<grpc::Slice*>(sent)); };
+  return {data, bytes, give_back, buffer.release()};
+}
 
 }  // namespace
 
@@ -30,7 +44,7 @@ grpc::Slice Encoder::encode(google::protobuf::Message& request) {
     throw Error(Code::kResourceExhausted,
                 concat("a request of ", bytes, " bytes is beyond any server's --max-message-bytes"));
   }
-  grpc::Slice encoded(bytes);
+  grpc::Slice encoded = room_for(bytes);
   auto* next = const_cast<uint8_t*>(encoded.begin());
   if (deferred_.empty()) request.SerializeWithCachedSizesToArray(next);
   for (const auto& [fields, data] : pieces_) {
