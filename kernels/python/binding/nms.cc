@@ -163,11 +163,15 @@ NumPyArray nms_host_indices(const Array& boxes, const Array& scores, const std::
   }));
 }
 
-/// The addresses are of answers with `room` rows each, or 0 for those not given. For each frame: its first row there,
-/// its rows, kept, truncated, dropped.
-nb::list nms_on_device(std::vector<Arrays> arrays, bool stacked, bool numbered, const GivenTiles& tiles,
-                       const GivenOptions& given, const std::array<uintptr_t, 5>& outputs, size_t room, int device,
-                       uintptr_t stream) {
+/// For each frame: its first row in the answers, its rows, kept, truncated, dropped. Each becomes Python's when read.
+struct FrameCounts {
+  std::vector<std::tuple<size_t, size_t, size_t, bool, int64_t>> frames;
+};
+
+/// The addresses are of answers with `room` rows each, or 0 for those not given.
+FrameCounts nms_on_device(std::vector<Arrays> arrays, bool stacked, bool numbered, const GivenTiles& tiles,
+                          const GivenOptions& given, const std::array<uintptr_t, 5>& outputs, size_t room, int device,
+                          uintptr_t stream) {
   const auto [indices, keeper, boxes_out, scores_out, overlap] = outputs;
   const Frames frames{std::move(arrays), stacked, numbered, tiles_of(tiles)};
   const NmsOptions options = options_of(given);
@@ -191,11 +195,12 @@ nb::list nms_on_device(std::vector<Arrays> arrays, bool stacked, bool numbered, 
   const std::vector<Outcome<NmsCounts>> outcomes = interruptibly([&](const StopCheck& stop) {
     return nms_resident(*Lease<CudaContext>(device), tasks, reinterpret_cast<CudaStream>(stream), stop);
   });
-  nb::list results;
+  FrameCounts results;
+  results.frames.reserve(tasks.size());
   for (size_t i = 0, first = 0; i < tasks.size(); first += tasks[i++].task.frame.rows()) {
     if (!outcomes[i].ok()) throw frames.placed(outcomes[i].error(), i);
     const NmsCounts& counts = outcomes[i].value();
-    results.append(nb::make_tuple(first, tasks[i].task.frame.rows(), counts.kept, counts.truncated, counts.dropped));
+    results.frames.emplace_back(first, tasks[i].task.frame.rows(), counts.kept, counts.truncated, counts.dropped);
   }
   return results;
 }
@@ -243,6 +248,13 @@ class PaddedNms {
 void bind_nms(nb::module_& module) {
   module.def("nms_host", nms_host);
   module.def("nms_host_indices", nms_host_indices, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+  nb::class_<FrameCounts>(module, "FrameCounts")
+      .def("__len__", [](const FrameCounts& counts) { return counts.frames.size(); })
+      .def("__reduce__",
+           [](const FrameCounts& counts) { return nb::make_tuple(nb::list().type(), nb::make_tuple(counts.frames)); })
+      .def("__getitem__", [](const FrameCounts& counts, int64_t frame) {
+        return counts.frames.at(frame < 0 ? frame + std::ssize(counts.frames) : frame);
+      });
   module.def("nms_on_device", nms_on_device);
   nb::class_<PaddedNms> padded(module, "PaddedNms");
   padded.def(nb::init<Arrays, const std::optional<Array>&, const GivenTiles&, NmsOptions, std::optional<int64_t>>(),

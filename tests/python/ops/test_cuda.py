@@ -1,5 +1,7 @@
 """CUDA tensors are read where they lie, in order with torch's current stream."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -51,6 +53,8 @@ def test_a_stack_of_views_with_one_class_expanded(torch, scene):
     assert len(results) == 3
     for result, frame in zip(results, host):
         assert_same(result.indices, winnow_ops.nms(frame[:, :4], frame[:, 4], 0.5))
+    assert_same(pickle.loads(pickle.dumps(results))[-1].indices, results[-1].indices)
+    assert results[-1].truncated is False
 
 
 @pytest.mark.parametrize("own_stream", [False, True], ids=["default_stream", "own_stream"])
