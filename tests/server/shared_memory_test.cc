@@ -196,8 +196,7 @@ TEST_P(SharedMemory, InputThatChangesDuringACallGetsAnAnswerOrARefusal) {
       EXPECT_TRUE(outcome.ok() || outcome.error().code() == Code::kInvalidArgument) << outcome.error().what();
     }
   };
-  const int trials = getenv("TRIALS") ? atoi(getenv("TRIALS")) : 10;
-  for (int trial = 0; trial < trials; ++trial, arrays_.clear()) {
+  for (int trial = 0; trial < 10; ++trial, arrays_.clear()) {
     Scene scene = clusters(random, 1 + random.below(1500));
     NmsOptions options = any_options(random, scene, random.one_in(4));
     options.invalid = InvalidRows::kDrop;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <iterator>
 #include <limits>
 #include <span>
@@ -131,7 +132,11 @@ struct Tensor {
     return {reinterpret_cast<const T*>(data.data()), data.size() / sizeof(T)};
   }
 
-  bool operator==(const Tensor&) const = default;
+  /// The default would compare the data a byte at a time.
+  bool operator==(const Tensor& other) const {
+    return dtype == other.dtype && shape == other.shape && data.size() == other.data.size() &&
+           (data.empty() || std::memcmp(data.data(), other.data.data(), data.size()) == 0);
+  }
 };
 
 /// A row-major tensor that someone else owns.
