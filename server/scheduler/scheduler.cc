@@ -9,8 +9,9 @@ namespace {
 /// How late a job that expires in a queue may be answered.
 constexpr auto kPatrolInterval = std::chrono::milliseconds(5);
 
-/// Waking a thread takes tens of microseconds, so one idle GPU lane watches for this long before it sleeps.
-constexpr auto kSpinTime = std::chrono::microseconds(200);
+/// Waking a thread takes tens of microseconds. So while jobs follow each other within this time, one idle GPU lane of
+/// each size watches for that long before it sleeps.
+constexpr auto kSpinTime = std::chrono::milliseconds(2);
 
 /// A lane without work for this long gives its large buffers back.
 constexpr auto kRestAfter = std::chrono::seconds(3);
@@ -106,6 +107,7 @@ std::optional<Error> Scheduler::admit(const std::shared_ptr<Job>& job) {
 /// Releases the lock before it wakes a thread, which would otherwise fall asleep again waiting for it.
 void Scheduler::enqueue(Pool& pool, const std::shared_ptr<Job>& job, std::unique_lock<std::mutex>& lock) {
   pool.queues[job->terms.operation].push_back(job);
+  pool.is_lively = job->admitted_at_ - pool.fell_idle_at < kSpinTime;
   const bool spinner_takes_it = ++pool.waiting == 1 && pool.has_spinner;
   const bool watcher_slept = std::exchange(watcher_sleeps_, false);
   lock.unlock();
@@ -131,7 +133,8 @@ void Scheduler::work(Lane& lane) {
 }
 
 void Scheduler::await_jobs(const LaneSpec& lane, Pool& pool, std::unique_lock<std::mutex>& lock) {
-  if (batches(lane) && pool.waiting == 0 && !pool.has_spinner) {
+  pool.fell_idle_at = clock_();
+  if (lane.backend == Backend::kCuda && pool.is_lively && pool.waiting == 0 && !pool.has_spinner) {
     pool.has_spinner = true;
     lock.unlock();
     const auto until = std::chrono::steady_clock::now() + kSpinTime;

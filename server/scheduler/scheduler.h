@@ -66,6 +66,8 @@ class Scheduler {
     std::map<int, std::deque<std::shared_ptr<Job>>> queues;  ///< By operation.
     std::atomic<size_t> waiting = 0;                         ///< Also read without the lock, by a lane that spins.
     size_t lanes = 0;
+    TimePoint fell_idle_at;  ///< When a lane last finished a batch.
+    bool is_lively = false;  ///< The latest job came soon after that.
     bool has_spinner = false;
     std::condition_variable arrived;
   };
