@@ -29,7 +29,8 @@ class NumpyRows:
         return _extreme(self._rows[:, :, span], greatest=False)
 
     def take(self, anchors: NDArray[np.int64]) -> NDArray[Any]:
-        taken: NDArray[Any] = self._rows[np.arange(len(anchors))[:, None], anchors]
+        rows = self._rows  # NumPy is quicker with one array of indices than with two.
+        taken: NDArray[Any] = rows[0][anchors] if len(rows) == 1 else rows[np.arange(len(rows))[:, None], anchors]
         return taken
 
 
