@@ -26,8 +26,15 @@ const std::shared_ptr<ArrayRegions>& array_regions() {
 
 }  // namespace
 
-std::shared_ptr<void> SharedMemory::allocate(size_t bytes, Timeout timeout) const {
-  const auto region = std::make_shared<Region>(std::max<size_t>(bytes, 1), socket_, timeout);
+std::shared_ptr<void> SharedMemory::allocate(size_t bytes, Timeout timeout) {
+  const auto make_region = [&] { return std::make_shared<Region>(std::max<size_t>(bytes, 1), socket_, timeout); };
+  std::shared_ptr<Region> region;
+  try {
+    region = make_region();
+  } catch (const Error& error) {
+    if (error.code() != Code::kResourceExhausted || !drop_idle()) throw;
+    region = make_region();
+  }
   std::byte* address = region->bytes().data();
   // A static array may be destroyed after array_regions()'s own pointer, so this has another.
   std::shared_ptr<void> memory(address, [regions = array_regions()](const std::byte* ended) {
@@ -77,6 +84,11 @@ std::shared_ptr<Region> SharedMemory::borrow_scratch(size_t bytes, Timeout timeo
     no_new_scratch_until_ = std::chrono::steady_clock::now() + kPauseAfterRefusal;
     return nullptr;
   }
+}
+
+bool SharedMemory::drop_idle() {
+  const std::lock_guard lock(mutex_);
+  return !std::exchange(idle_, {}).empty();
 }
 
 void SharedMemory::return_scratch(std::shared_ptr<Region> region, bool is_reusable) {

@@ -16,7 +16,7 @@ class SharedMemory {
   const std::string& path() const { return socket_.path; }
 
   /// The memory of a shared array.
-  std::shared_ptr<void> allocate(size_t bytes, Timeout timeout) const;
+  std::shared_ptr<void> allocate(size_t bytes, Timeout timeout);
   /// The region of the shared array that holds these elements, if there is one.
   std::shared_ptr<Region> region_holding(const ArrayView& elements) const;
 
@@ -26,6 +26,9 @@ class SharedMemory {
   void return_scratch(std::shared_ptr<Region> region, bool is_reusable);
 
  private:
+  /// Makes room on the server. Gives whether there was any scratch to drop.
+  bool drop_idle();
+
   const MemorySocket socket_;
   std::mutex mutex_;                           ///< Guards everything below.
   std::vector<std::shared_ptr<Region>> idle_;  ///< The longest idle comes first.

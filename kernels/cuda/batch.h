@@ -18,7 +18,7 @@ struct BatchSize {
   size_t output_bytes = 0;
   MemoryPlan plan{};  ///< Empty, and used once by the planner.
   size_t flag_count = 0;
-  /// Kernels use the pinned buffer directly, which saves a copy's fixed cost. For a little data touched once.
+  /// In place, kernels use the pinned buffer directly, which saves a copy's fixed cost. For a little data touched once.
   size_t most_bytes_read_in_place = 0;
   bool write_in_place = false;
   bool adds_to_report = false;  ///< It is the second batch of one call.

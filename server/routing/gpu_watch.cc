@@ -12,7 +12,7 @@ constexpr auto kProbeInterval = std::chrono::milliseconds(50);
 /// While the GPU is shared and no call wants it, it is probed only so that the metrics show the end of the sharing.
 constexpr auto kIdleProbeInterval = std::chrono::milliseconds(500);
 
-/// On a free GPU a probe waits tens of microseconds, and beside a busy process about 2 ms.
+/// On a free GPU a probe waits tens of microseconds, and beside a busy process 1 or 2 ms.
 constexpr Seconds kSharedFromWait{400e-6};
 
 }  // namespace

@@ -3,8 +3,15 @@
 #include <openssl/crypto.h>
 
 #include <mutex>
+#include <thread>
 
 namespace winnow::server {
+namespace {
+
+/// A call lets go of its regions just after its answer, by when its client may be asking for their room.
+constexpr auto kLingerTime = std::chrono::milliseconds(250);
+
+}  // namespace
 
 bool Regions::EqualInConstantTime::operator()(const std::string& a, const std::string& b) const {
   return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
@@ -22,7 +29,9 @@ std::shared_ptr<const Region> Regions::find(const std::string& name) const {
 void Regions::add(const std::string& name, int file) {
   if (named_.contains(name)) throw Error(Code::kAlreadyExists, "another connection holds a region of that name");
   const size_t bytes = Region::checked_size(file);
-  free_unused();
+  const auto give_up_at = std::chrono::steady_clock::now() + kLingerTime;
+  while (free_unused() && bytes > max_bytes_ - held_bytes_ && std::chrono::steady_clock::now() < give_up_at)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   if (bytes > max_bytes_ - held_bytes_) {
     throw Error(Code::kResourceExhausted, concat("a region of ", bytes, " bytes does not fit beside the ", held_bytes_,
                                                  " that are registered, in --max-shared-bytes ", max_bytes_));

@@ -154,6 +154,15 @@ TEST_P(SharedMemory, PastTheLimitASharedArrayIsRefusedAndAnOrdinaryOneGoesByValu
   EXPECT_EQ(client_->reduce(TensorView(twos), {}).values->as<int64_t>()[0], 200'000);
 }
 
+TEST_P(SharedMemory, IdleScratchMakesWayForASharedArrayRightAfterItsCall) {
+  const std::vector<float> ordinary(100'000);
+  for (int trial = 0; trial < 10; ++trial) {
+    client_->reduce(TensorView(ordinary), {});
+    EXPECT_NO_THROW(client_->shared_array<std::byte>(config_.limits.max_shared_bytes));
+  }
+  EXPECT_EQ(bytes_via("reference"), 10 * 400'000);
+}
+
 TEST_P(SharedMemory, AWrongSetUpIsNamed) {
   EXPECT_THAT([&] { by_value_->shared_array<float>(1); }, Fails(Code::kFailedPrecondition, "shared_memory"));
   Client absent(server_->address(), {.shared_memory = socket_path("absent")});
