@@ -41,7 +41,8 @@ DetectCall::DetectCall(DetectInput input, DetectOptions options, const CallSetti
   const size_t scores = shape_.images * shape_.anchors * shape_.classes;
   const bool hard = is_hard_work(options_);
   const Seconds cpu_time = scores * (hard ? kCpuTimePerHardScore : kCpuTimePerScore);
-  const bool is_tiny = terms.bytes <= kTinyCallBytes && cpu_time <= kTinyCpuTime;
+  const Seconds worst_time = options_.activation == Activation::kNone ? cpu_time : scores * kCpuTimePerHardScore;
+  const bool is_tiny = terms.bytes <= kTinyCallBytes && worst_time <= kTinyCpuTime;
   terms.size = std::max({effort.worst_size(), size_by_bytes(terms.bytes), is_tiny ? Size::kTiny : Size::kSmall});
   if (hard || storage_.is_pinned) prefer_gpu_from(config_.detect_gpu_from_scores, scores, cpu_time);
 }

@@ -29,8 +29,11 @@ std::shared_ptr<const Region> Regions::find(const std::string& name) const {
 void Regions::add(const std::string& name, int file) {
   if (named_.contains(name)) throw Error(Code::kAlreadyExists, "another connection holds a region of that name");
   const size_t bytes = Region::checked_size(file);
+  size_t named_bytes = held_bytes_;
+  for (const std::shared_ptr<const Region>& region : removed_) named_bytes -= region->bytes().size();
+  const bool may_fit = bytes <= max_bytes_ - named_bytes;
   const auto give_up_at = std::chrono::steady_clock::now() + kLingerTime;
-  while (free_unused() && bytes > max_bytes_ - held_bytes_ && std::chrono::steady_clock::now() < give_up_at)
+  while (free_unused() && may_fit && bytes > max_bytes_ - held_bytes_ && std::chrono::steady_clock::now() < give_up_at)
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   if (bytes > max_bytes_ - held_bytes_) {
     throw Error(Code::kResourceExhausted, concat("a region of ", bytes, " bytes does not fit beside the ", held_bytes_,
