@@ -47,25 +47,21 @@ def sift(inputs: dict[str, Any], options: bytes, *, only_where_it_pays: bool) ->
 
     scored = _rows_of(head if scores is None else scores, plan.channels_last)
     may_matter = _flag(scored, plan)
-    anchors = _anchors_to_send(may_matter)
-    kept, whole = anchors.shape[1], may_matter.shape[1]
+    flagged = [may_matter[image].nonzero()[0] for image in range(len(may_matter))]
+    kept, whole = max(1, *map(len, flagged)), may_matter.shape[1]
     if kept == whole or (only_where_it_pays and kept > whole / 2):
         return None
+
+    # Flagged anchors keep their order, which breaks ties. An image with fewer is filled with one that cannot matter.
+    anchors = np.empty((len(flagged), kept), np.int64)
+    for image, own in enumerate(flagged):
+        anchors[image, : len(own)] = own
+        if len(own) < kept:
+            anchors[image, len(own) :] = may_matter[image].argmin()
     if scores is None:
         return Sifted({"head": scored.take(anchors)}, plan.options, anchors)
     boxes = _rows_of(head, channels_last=True).take(anchors)
     return Sifted({"head": boxes, "scores": scored.take(anchors)}, plan.options, anchors)
-
-
-def _anchors_to_send(may_matter: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """They keep their order, which breaks ties. An image with fewer is filled with one that cannot matter."""
-    flagged = [may_matter[image].nonzero()[0] for image in range(len(may_matter))]
-    anchors = np.empty((len(flagged), max(1, *map(len, flagged))), np.int64)
-    for image, own in enumerate(flagged):
-        anchors[image, : len(own)] = own
-        if len(own) < anchors.shape[1]:
-            anchors[image, len(own) :] = may_matter[image].argmin()
-    return anchors
 
 
 def _flag(rows: NumpyRows | TorchRows, plan: Plan) -> NDArray[np.bool_]:
