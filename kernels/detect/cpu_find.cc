@@ -55,7 +55,7 @@ void find_in_order(const Head& head, const std::function<void(uint32_t, uint32_t
   for (uint32_t first = 0; first < head.anchors; first += kRun) {
     const uint32_t count = std::min(kRun, head.anchors - first);
     if (std::isnan(floor)) {
-      flags.fill(1);
+      flags.fill(UINT32_MAX);
     } else {
       with_floats(head.scores.data, head.scores.dtype,
                   [&](const auto* elements) { flag_anchors(head, elements, first, count, floor, flags); });
@@ -64,8 +64,7 @@ void find_in_order(const Head& head, const std::function<void(uint32_t, uint32_t
     for (uint32_t anchor = first; anchor < first + count; ++anchor) {
       if (flags[anchor - first] == 0) continue;
       meter.spend(size_t{kDecodedClassCost} * head.classes);
-      const LabelGroups groups =
-          std::isnan(floor) ? LabelGroups{} : LabelGroups{flags[anchor - first], group_shift(head.classes)};
+      const LabelGroups groups{flags[anchor - first], group_shift(head.classes)};
       for_each_candidate(head, anchor, groups, [&](uint32_t label, float score) { found(anchor, label, score); });
     }
   }
