@@ -7,6 +7,7 @@
 #include <atomic>
 #include <fstream>
 #include <mutex>
+#include <utility>
 
 #if WINNOW_JEMALLOC
 #include <jemalloc/jemalloc.h>
@@ -24,6 +25,9 @@ namespace {
 
 /// Larger reservations leave a quarter of the budget to smaller ones, such as a camera's.
 constexpr size_t kLargeReservationBytes = size_t{16} << 20;
+
+/// Under a smaller budget, what a few reset messages leave behind can fill the cap between two reviews.
+constexpr size_t kTightBudgetBytes = size_t{512} << 20;
 
 std::atomic<size_t> reserved_bytes = 0;
 std::atomic<size_t> reservable_bytes = SIZE_MAX;
@@ -55,6 +59,25 @@ void give_back_free_memory() {
 #endif
 }
 
+/// Whether the allocator holds freed memory for reuse, or gives it back at once.
+void hold_freed_memory([[maybe_unused]] bool holds) {
+#if WINNOW_JEMALLOC
+  const auto read = []<class T>(const char* name, T& value) {
+    size_t size = sizeof(value);
+    mallctl(name, &value, &size, nullptr, 0);
+  };
+  ssize_t milliseconds = 0;
+  unsigned arenas = 0;
+  if (holds) read("opt.dirty_decay_ms", milliseconds);
+  read("arenas.narenas", arenas);
+  const auto set = [&](const std::string& name) {
+    mallctl(name.c_str(), nullptr, nullptr, &milliseconds, sizeof(milliseconds));
+  };
+  set("arenas.dirty_decay_ms");  // For those that are not yet in use.
+  for (unsigned i = 0; i < arenas; ++i) set(concat("arena.", i, ".dirty_decay_ms"));
+#endif
+}
+
 }  // namespace
 
 std::optional<size_t> cgroup_memory_limit(const std::filesystem::path& root) {
@@ -79,6 +102,7 @@ std::optional<size_t> cgroup_memory_limit(const std::filesystem::path& root) {
 std::optional<MemoryBudget> review_memory() {
   static std::mutex mutex;
   static std::array caps{Cap{"its cgroup", 1}, Cap{"RLIMIT_AS", 0}, Cap{"RLIMIT_DATA", 5}};
+  static bool was_tight = false;
   static std::optional<size_t> cgroup_limit;
   static std::chrono::steady_clock::time_point cgroup_due;
   const std::lock_guard lock(mutex);
@@ -102,6 +126,8 @@ std::optional<MemoryBudget> review_memory() {
     if (!tightest || budget < tightest->bytes) tightest = {budget, cap.source};
     is_short |= bytes_held(cap) > cap.held_at_first + budget / 4;
   }
+  const bool is_tight = tightest && tightest->bytes < kTightBudgetBytes;
+  if (std::exchange(was_tight, is_tight) != is_tight) hold_freed_memory(!is_tight);
   if (is_short) give_back_free_memory();
   memory_is_short = is_short;
   reservable_bytes = tightest ? tightest->call_bytes() : SIZE_MAX;

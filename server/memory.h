@@ -3,6 +3,7 @@
 // Living within a cap on this process's memory. A cgroup enforces its cap by killing the process, and gRPC crashes when
 // an allocation fails, so memory is counted before it is spent. Without a cap nothing here refuses anything.
 
+#include <algorithm>
 #include <cstddef>
 #include <filesystem>
 #include <new>
@@ -18,8 +19,12 @@ struct MemoryBudget {
   size_t bytes;
   std::string source;  ///< Such as "its cgroup".
 
+  /// About what gRPC takes beyond its share before it resets a call, with the stacks of the threads that it then
+  /// starts.
+  static constexpr size_t kOvershootBytes = size_t{64} << 20;
+
   /// For messages that gRPC is still receiving.
-  size_t incoming_bytes() const { return bytes / 3; }
+  size_t incoming_bytes() const { return (bytes - std::min(bytes, kOvershootBytes)) / 3; }
   /// For reservations. What is left after both is for threads, connections and the allocator.
   size_t call_bytes() const { return bytes / 2; }
 };
