@@ -39,14 +39,11 @@ with torch.inference_mode():
 
 (found,) = winnow_ops.detect(
     raw.pred_boxes,  # [1, 100, 4]: centres and sizes, as fractions of the photo
-    "boxes_scores",
+    "detr",
     scores=raw.logits,  # [1, 100, 92]: the last class means "no object"
-    activation="softmax",
-    background_class=-1,
-    box_format="cxcywh",
-    normalized=True,
     image_wh=(width, height),
     score_threshold=0.5,
+    suppress=True,
     iou_threshold=0.5,
 )
 

@@ -10,6 +10,7 @@ add_library(winnow_kernels STATIC
   detect/options.cc
   detect/planner.cc
   detect/request.cc
+  detect/scene.cc
   nms/cpu.cc
   nms/cpu_boxes.cc
   nms/cpu_read.cc

@@ -91,6 +91,7 @@ struct Metrics::Series {
   Counter& truncated = r.counter("nms_truncated_frames_total", "Frames from which a cap removed something.");
   Counter& dropped = invalid_rows("dropped");
   Counter& rejected = invalid_rows("rejected");
+  std::map<std::string_view, Counter&> warnings = warning_counters();
   Counter& elements = r.counter("reduce_elements_total", "Elements reduced.");
   Counter& diverted = r.counter("diverted_total", "Calls that went to the CPU because the GPU was shared.");
   Counter& bytes_by_value = input_bytes("value");
@@ -127,6 +128,16 @@ struct Metrics::Series {
   Counter& invalid_rows(const std::string& action) {
     return r.counter("nms_invalid_rows_total", "Invalid rows that were left out, or that failed their call.",
                      {{"action", action}});
+  }
+  std::map<std::string_view, Counter&> warning_counters() {
+    std::map<std::string_view, Counter&> by_kind;
+    for (const WarningKind kind : all<WarningKind>()) {
+      by_kind.emplace(
+          to_string(kind),
+          r.counter("input_warnings_total", "Frames answered with a warning that their input is probably a mistake.",
+                    {{"kind", label(kind)}}));
+    }
+    return by_kind;
   }
   Counter& input_bytes(const std::string& via) {
     return r.counter("input_bytes_total", "Bytes of requests, and of their arrays in shared memory.", {{"via", via}});
@@ -253,6 +264,7 @@ void Metrics::count_frames(const FrameCounts& counts) {
   series_->boxes_kept.Increment(static_cast<double>(counts.kept));
   if (counts.dropped > 0) series_->dropped.Increment(static_cast<double>(counts.dropped));
   if (counts.truncated > 0) series_->truncated.Increment(static_cast<double>(counts.truncated));
+  for (const std::string& kind : counts.warnings) series_->warnings.at(kind).Increment();
 }
 
 void Metrics::count_rejected_row() { series_->rejected.Increment(); }

@@ -2,21 +2,26 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "scheduler/job.h"
+#include "winnow/warning.h"
 
 namespace winnow::server {
 
 /// Of the frames or images of one call.
 struct FrameCounts {
   size_t frames = 0, rows = 0, kept = 0, dropped = 0, truncated = 0;
+  std::vector<std::string> warnings{};  ///< The kind of each.
 
-  void add(size_t its_rows, size_t its_kept, int64_t its_dropped, bool is_truncated) {
+  void add(size_t its_rows, size_t its_kept, int64_t its_dropped, bool is_truncated,
+           const std::vector<Warning>& its_warnings) {
     ++frames;
     rows += its_rows;
     kept += its_kept;
     dropped += its_dropped;
     truncated += is_truncated ? 1 : 0;
+    for (const Warning& warning : its_warnings) warnings.push_back(warning.kind);
   }
 };
 

@@ -7,6 +7,7 @@ add_library(winnow_test_support STATIC
   reference/nms.cc
   reference/overlap.cc
   reference/reduce.cc
+  support/exports.cc
   support/heads.cc
   support/scenes.cc
   support/tensors.cc)
@@ -32,6 +33,7 @@ winnow_test(kernels-test
     kernels/detect_test.cc
     kernels/device_memory.cc
     kernels/direct_uploads_test.cc
+    kernels/exports_test.cc
     kernels/nms_cases_test.cc
     kernels/nms_large_test.cc
     kernels/nms_methods_test.cc

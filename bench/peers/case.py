@@ -25,7 +25,7 @@ class Case:
     target: float | None  # The least speed-up over the best peer; with `growth`, the greatest slow-down.
     winnow: Prepare
     peers: Mapping[str, Prepare]
-    growth: bool = False  # The one "peer" is Winnow itself, on a smaller input.
+    growth: bool = False  # The one "peer" is Winnow itself, on an easier input.
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,24 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import detect_cases, machine, markdown, merge_cases, nms_cases, padded_cases, plot, reduce_cases, variant_cases
+from . import (
+    detect_cases,
+    export_cases,
+    machine,
+    markdown,
+    merge_cases,
+    nms_cases,
+    padded_cases,
+    plot,
+    reduce_cases,
+    variant_cases,
+)
 from .case import Case, Table
 from .libraries import UnavailableError, require
 from .measure import TURNS, measure
 from .results import Results
 
-_SECTIONS = ["gpu", "resident", "cpu", "detect", "padded", "variants", "merge", "reduce"]
+_SECTIONS = ["gpu", "resident", "cpu", "detect", "padded", "exports", "variants", "merge", "reduce"]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -92,7 +103,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         pattern = re.compile(options.only)
     except re.error as error:
         parser.error(f"--only is no regular expression: {error}")
-    modules = (nms_cases, detect_cases, padded_cases, variant_cases, merge_cases, reduce_cases)
+    modules = (nms_cases, detect_cases, padded_cases, export_cases, variant_cases, merge_cases, reduce_cases)
     tables = [table for module in modules for table in module.tables() if table.section in options.sections]
     cases = [(table, case) for table in tables for case in table.cases if pattern.search(case.name)]
     if not cases:

@@ -29,23 +29,25 @@ def frames_difference(answers: Sequence[Any], expected: Sequence[Array]) -> str 
     return f"in {len(found)} of {len(expected)} frames, first: {found[0]}" if found else None
 
 
-def values_difference(answer: Any, expected: Any, tolerance: float = 0) -> str | None:
-    """The tolerance is relative to each expected element."""
+def values_difference(answer: Any, expected: Any, tolerance: float = 0, slack: float = 0) -> str | None:
+    """The tolerance is relative to each expected element, and the slack is absolute."""
     got, wanted = on_host(answer), on_host(expected)
     if got.shape != wanted.shape:
         return f"shape {got.shape} for {wanted.shape}"
-    off = np.count_nonzero(~np.isclose(got, wanted, rtol=tolerance, atol=0))
+    off = np.count_nonzero(~np.isclose(got, wanted, rtol=tolerance, atol=slack))
     if not off:
         return None
-    return f"{off:,} of {wanted.size:,} elements " + (f"off by over {tolerance:g}" if tolerance else "unequal")
+    return f"{off:,} of {wanted.size:,} elements " + (
+        f"off by over {tolerance or slack:g}" if tolerance or slack else "unequal"
+    )
 
 
-def detections_difference(answers: Sequence[Any], expected: Sequence[Frame]) -> str | None:
+def detections_difference(answers: Sequence[Any], expected: Sequence[Frame], pixels: float = 0) -> str | None:
     if len(answers) != len(expected):
         return f"{len(answers)} images for {len(expected)}"
     for image, (answer, wanted) in enumerate(zip(answers, expected, strict=True)):
         for name, column in wanted._asdict().items():
-            if difference := values_difference(getattr(answer, name), column):
+            if difference := values_difference(getattr(answer, name), column, slack=pixels if name == "boxes" else 0):
                 return f"{name} of image {image}: {difference}"
     return None
 

@@ -101,7 +101,7 @@ def frame(workload: str, seed: int, index: int = 0) -> Frame:
     return _GENERATORS[kind](np.random.default_rng([seed, n, index] if index else [seed, n]), n)
 
 
-def _yolov8_anchors() -> tuple[Array, Array]:
+def yolov8_anchors() -> tuple[Array, Array]:
     """The centres [8400, 2] and strides [8400] of a 640 x 640 input."""
     grids = {stride: np.mgrid[stride / 2 : 640 : stride, stride / 2 : 640 : stride] for stride in (8, 16, 32)}
     centres = np.vstack([grid[::-1].reshape(2, -1).T for grid in grids.values()])
@@ -115,7 +115,7 @@ def yolov8_head(images: int, seed: int) -> Array:
     So about 300 anchors pass the score threshold. All other class scores are below 0.01.
     """
     rng = np.random.default_rng([seed, images])
-    centres, strides = _yolov8_anchors()
+    centres, strides = yolov8_anchors()
     head = rng.random((images, 84, len(strides)), dtype=np.float32)
     head[:, :2] = centres.T + (head[:, :2] - 0.5) * strides
     head[:, 2:4] = (2 + 4 * head[:, 2:4]) * strides

@@ -1,6 +1,7 @@
 #include "cli/calls.h"
 
 #include <algorithm>
+#include <iostream>
 #include <map>
 
 #include "cli/flag_names.h"
@@ -21,7 +22,10 @@ void replace_all(std::string& text, std::string_view words, std::string_view rep
 
 /// The server names options as its API does. A name of one word may be mere prose, and so is left.
 std::string with_flags(std::string text) {
-  replace_all(text, "set invalid", "set --invalid");
+  replace_all(text, "set normalized to false", "give --no-normalized");
+  for (const char* name : {"invalid", "layout", "activation", "normalized"})
+    replace_all(text, concat("set ", name), concat("set --", name));
+  replace_all(text, "quantization ", "--quantization ");
   replace_all(text, "set channels_last to true", "give --channels-last");
   replace_all(text, "set channels_last to false", "give --channels-first");
   replace_all(text, "the network's size", "--network-size");
@@ -39,7 +43,8 @@ std::string with_flags(std::string text) {
 Error reworded(const Error& error, const Work& work, size_t first, size_t count) {
   if (error.code() != Code::kInvalidArgument && error.code() != Code::kResourceExhausted) return error;
   const auto& [image, row, option, cause] = error.details();
-  if (!image || static_cast<size_t>(*image) >= count) return {error.code(), with_flags(error.what())};
+  if (!image || (static_cast<size_t>(*image) >= count && !work.is_whole))
+    return {error.code(), with_flags(error.what())};
   return Error(error.code(), with_flags(cause)).within(work.place(first + *image, row));
 }
 
@@ -56,7 +61,7 @@ Execution call_in_turn(Client& client, const Work& work) {
   Execution total;
   size_t first = 0;
   do {
-    size_t count = 0;
+    size_t count = work.is_whole ? images : 0;
     for (size_t bytes = work.option_bytes; first + count < images && count < most_images; ++count) {
       bytes += work.image_bytes[first + count] + kImageOverheadBytes;
       if (count > 0 && bytes > most_bytes) break;
@@ -69,11 +74,16 @@ Execution call_in_turn(Client& client, const Work& work) {
       first += count;
     } catch (const Error& error) {
       // The size of a reply and the time of the work cannot be foreseen.
-      if (error.code() != Code::kResourceExhausted || count <= 1) throw reworded(error, work, first, count);
+      if (error.code() != Code::kResourceExhausted || count <= 1 || work.is_whole)
+        throw reworded(error, work, first, count);
       most_images = count / 2;
     }
   } while (first < images);
   return total;
+}
+
+void note_warning(const Warning& warning, const std::string& file_name) {
+  std::cerr << concat("warning: ", file_name, ": ", with_flags(warning.message), '\n');
 }
 
 std::vector<ClassThresholds> per_class_of(const ClassFlags& flags,

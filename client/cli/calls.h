@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 
@@ -18,10 +19,24 @@ struct Work {
   std::function<Execution(size_t first, size_t count)> call;
   /// Names an image, or a row of it, for a message.
   std::function<std::string(size_t image, std::optional<size_t> row)> place;
+  bool is_whole = false;  ///< The images make sense only together, and go in one call.
 };
 
 /// Gives the sum of the calls' times, and CUDA if any ran there.
 Execution call_in_turn(Client& client, const Work& work);
+
+void note_warning(const Warning& warning, const std::string& file_name);
+
+/// Tells each of the results' warnings once, on standard error.
+template <class Result>
+void note_warnings(const std::vector<Result>& results, const std::string& file_name) {
+  std::set<std::string> told;
+  for (const Result& result : results) {
+    for (const Warning& warning : result.warnings) {
+      if (told.insert(warning.kind).second) note_warning(warning, file_name);
+    }
+  }
+}
 
 /// `id_of` gives nothing for a class that is to be passed over.
 std::vector<ClassThresholds> per_class_of(const ClassFlags& flags,

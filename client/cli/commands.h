@@ -40,10 +40,13 @@ struct NmsArguments {
 };
 
 struct DetectArguments {
-  FileArguments file{};
-  std::string scores_path{};
+  std::vector<std::string> paths{}, scores_paths{};  ///< Several only for maps.
+  std::string priors_path{};
+  files::ReadOptions read{};
   std::optional<Shape> scores_shape{};
   std::vector<ImageSize> image_sizes{};
+  std::vector<Transform> transforms{};
+  std::vector<TileOffset> tile_offsets{};
   DetectOptions options{};
   ClassFlags classes{};
 };

@@ -7,56 +7,94 @@
 namespace winnow::cli {
 namespace {
 
-size_t images_in(const Tensor& head) { return head.shape[0]; }
+/// The tensors that the files hold.
+class HeadFiles {
+ public:
+  explicit HeadFiles(const DetectArguments& arguments) : arguments_(arguments) {
+    const auto read = has_maps() ? files::read_map : files::read_head;
+    for (const std::string& path : arguments.paths) boxes_.push_back(read_aloud(read, path, arguments.read));
+    files::ReadOptions options = arguments.read;
+    options.shape = arguments.scores_shape;
+    if (!options.shape) options.dtype.reset();
+    for (const std::string& path : arguments.scores_paths) scores_.push_back(read_aloud(read, path, options));
+    options.shape.reset();
+    options.dtype.reset();
+    if (!arguments.priors_path.empty()) priors_ = read_aloud(files::read_head, arguments.priors_path, options);
 
-size_t bytes_per_image(const Tensor& head) { return head.data.size() / images_in(head); }
+    for (size_t i = 0; i < boxes_.size(); ++i)
+      check_count(boxes_[i].shape[0], files::name_of(arguments.paths[i]) + " has ", "");
+    for (const Tensor& scores : scores_) check_count(scores.shape[0], "--scores has ", "");
+    if (priors_ && priors_->shape[0] > 1) check_count(priors_->shape[0], "--priors has ", "");
+    if (is_one_list()) return;
+    if (arguments.image_sizes.size() > 1) check_count(arguments.image_sizes.size(), "--image-size is given ", " times");
+    if (arguments.transforms.size() > 1) check_count(arguments.transforms.size(), "--transform is given ", " times");
+  }
 
-TensorView images_of(const Tensor& head, size_t first, size_t count) {
-  const size_t bytes = bytes_per_image(head);
-  return {{head.data.data() + first * bytes, count * bytes / size_of(head.dtype), head.dtype},
-          {static_cast<int64_t>(count), head.shape[1], head.shape[2]}};
-}
+  std::string name() const { return files::name_of(arguments_.paths[0]); }
+  bool is_one_list() const { return arguments_.options.layout == Layout::kYolov7EndToEnd; }
+  size_t images() const { return boxes_[0].shape[0]; }
 
-std::optional<Tensor> read_scores(const DetectArguments& arguments) {
-  if (arguments.scores_path.empty()) return std::nullopt;
-  files::ReadOptions options = arguments.file.read;
-  options.shape = arguments.scores_shape;
-  if (!options.shape) options.dtype.reset();
-  return read_aloud(files::read_head, arguments.scores_path, options);
-}
+  DetectInput part(size_t first, size_t count) const {
+    const auto of_tensor = [&](const Tensor& tensor) {
+      TensorView view(tensor);
+      if (tensor.shape[0] == 1) return view;
+      const size_t bytes = tensor.data.size() / tensor.shape[0];
+      view.elements = {tensor.data.data() + first * bytes, count * bytes / size_of(tensor.dtype), tensor.dtype};
+      view.shape[0] = static_cast<int64_t>(count);
+      return view;
+    };
+    const auto of_list = [&]<class T>(const std::vector<T>& list) {
+      return list.size() <= 1 || count == images() ? list
+                                                   : std::vector<T>(list.data() + first, list.data() + first + count);
+    };
+    DetectInput input{.head = {},
+                      .image_sizes = of_list(arguments_.image_sizes),
+                      .transforms = of_list(arguments_.transforms),
+                      .tile_offsets = arguments_.tile_offsets};
+    for (size_t i = 0; has_maps() && i < boxes_.size(); ++i)
+      input.maps.push_back({of_tensor(boxes_[i]), of_tensor(scores_[i])});
+    if (!has_maps()) input.head = of_tensor(boxes_[0]);
+    if (!has_maps() && !scores_.empty()) input.scores = of_tensor(scores_[0]);
+    if (priors_) input.priors = of_tensor(*priors_);
+    return input;
+  }
 
-DetectReply detect(Client& client, const Tensor& head, const DetectArguments& arguments) {
-  const std::string name = files::name_of(arguments.file.path);
-  const std::optional<Tensor> scores = read_scores(arguments);
-  const std::vector<ImageSize>& sizes = arguments.image_sizes;
-  const size_t images = images_in(head);
-  if (scores && images_in(*scores) != images)
-    throw invalid_argument(name, " has ", images, " images, but --scores has ", images_in(*scores));
-  if (sizes.size() > 1 && sizes.size() != images)
-    throw invalid_argument(name, " has ", images, " images, but --image-size is given ", sizes.size(), " times");
+ private:
+  bool has_maps() const { return arguments_.options.layout == Layout::kYolov8Strides; }
 
+  void check_count(size_t count, const std::string& before, const char* after) const {
+    if (count != images()) throw invalid_argument(name(), " has ", images(), " images, but ", before, count, after);
+  }
+
+  const DetectArguments& arguments_;
+  std::vector<Tensor> boxes_, scores_;
+  std::optional<Tensor> priors_;
+};
+
+DetectReply detect(Client& client, const HeadFiles& head, const DetectArguments& arguments) {
   DetectOptions options = arguments.options;
   options.nms.per_class = per_class_of(arguments.classes, [](const std::string& text) {
     const std::optional<int64_t> id = files::number_in<int64_t>(text);
     return id ? id : throw invalid_argument("a head's classes are numbers, and ", files::quote(text), " is not one");
   });
 
+  const bool is_whole = head.is_one_list() || options.merge;
   DetectReply all;
   const auto call = [&](size_t first, size_t count) {
-    DetectInput input{images_of(head, first, count)};
-    if (scores) input.scores = images_of(*scores, first, count);
-    const std::span<const ImageSize> own = sizes.size() > 1 ? std::span(sizes).subspan(first, count) : std::span(sizes);
-    input.image_sizes.assign(own.begin(), own.end());
-    DetectReply reply = client.detect(input, options);
-    if (reply.images.size() != count) throw Error(Code::kInternal, "the server did not answer every image");
+    DetectReply reply = client.detect(head.part(first, count), options);
+    if (reply.images.empty() || (!is_whole && reply.images.size() != count))
+      throw Error(Code::kInternal, "the server did not answer every image");
     std::move(reply.images.begin(), reply.images.end(), std::back_inserter(all.images));
     return reply.execution;
   };
-  const std::vector<size_t> bytes(images, bytes_per_image(head) + (scores ? bytes_per_image(*scores) : 0));
-  const auto place = [&name](size_t image, std::optional<size_t> anchor) {
-    return concat(name, ": image ", image, anchor ? concat(": anchor ", *anchor) : "");
+  size_t image_bytes = 0;
+  const DetectInput one = head.part(0, 1);
+  for_each_tensor(one, [&image_bytes](const TensorView& tensor) { image_bytes += tensor.elements.bytes(); });
+  const auto place = [&head](size_t image, std::optional<size_t> anchor) {
+    return concat(head.name(), ": image ", image, anchor ? concat(": anchor ", *anchor) : "");
   };
-  all.execution = call_in_turn(client, {bytes, std::span(options.nms.per_class).size_bytes(), call, place});
+  const std::vector<size_t> bytes(head.images(), image_bytes);
+  all.execution = call_in_turn(client, {bytes, std::span(options.nms.per_class).size_bytes(), call, place, is_whole});
   return all;
 }
 
@@ -71,22 +109,24 @@ size_t image_to_draw(size_t images, const OutputFlags& output) {
 
 void run_detect(Client& client, const DetectArguments& arguments, const OutputFlags& output) {
   check_extension(output.rows_path, ".csv");
-  const Tensor head = read_aloud(files::read_head, arguments.file.path, arguments.file.read);
-  const size_t drawn = output.svg_path.empty() ? 0 : image_to_draw(images_in(head), output);
+  const HeadFiles head(arguments);
 
   const DetectReply reply = detect(client, head, arguments);
 
+  note_warnings(reply.images, head.name());
+  const bool is_scene = arguments.options.merge.has_value();
   if (!output.svg_path.empty()) {
-    const std::string title = concat(files::name_of(arguments.file.path), ", image ", drawn);
+    const size_t drawn = image_to_draw(reply.images.size(), output);
+    const std::string title = is_scene ? head.name() : concat(head.name(), ", image ", drawn);
     write_file(output.svg_path, [&](std::ostream& out) { write_svg(out, reply.images[drawn], title); });
   }
   if (!output.rows_path.empty())
-    write_file(output.rows_path, [&](std::ostream& out) { write_csv(out, detections_sheet(reply)); });
+    write_file(output.rows_path, [&](std::ostream& out) { write_csv(out, detections_sheet(reply, is_scene)); });
   if (output.json) {
-    std::cout << json_of(reply) << '\n';
+    std::cout << json_of(reply, is_scene) << '\n';
     return;
   }
-  if (wants_table(output)) print_sheet(std::cout, detections_sheet(reply));
+  if (wants_table(output)) print_sheet(std::cout, detections_sheet(reply, is_scene));
   print_summary(summary_of(reply), output);
 }
 

@@ -31,34 +31,46 @@ Summary summary_of(const DetectReply& reply) {
   return summary;
 }
 
-Sheet detections_sheet(const DetectReply& reply) {
+Sheet detections_sheet(const DetectReply& reply, bool is_scene) {
   const Detections any = reply.images.empty() ? Detections() : reply.images[0];
   std::vector<std::string> names = coordinate_names(format_of(any));
-  names.insert(names.begin(), {"image", "anchor"});
+  names.insert(names.begin(), {is_scene ? "tile" : "image", "anchor"});
   names.insert(names.end(), {"score", "class"});
   for (size_t i = 0; i < any.extras_per_box; ++i) names.push_back(concat("extra", i));
+  for (int64_t point = 0; point < any.keypoint_shape.count; ++point) {
+    for (int64_t i = 0; i < any.keypoint_shape.numbers; ++i) names.push_back(concat("keypoint", point, "_", "xyv"[i]));
+  }
 
   std::vector<std::pair<size_t, size_t>> places;
   for (size_t image = 0; image < reply.images.size(); ++image) {
     for (size_t rank = 0; rank < reply.images[image].size(); ++rank) places.emplace_back(image, rank);
   }
-  return {names, places.size(), [&reply, places](size_t i, std::vector<std::string>& cells) {
+  return {names, places.size(), [&reply, places, is_scene](size_t i, std::vector<std::string>& cells) {
             const auto [image, rank] = places[i];
             const Detections& found = reply.images[image];
-            cells = {text_of(image), text_of(found.indices[rank])};
+            cells = {is_scene ? text_of(found.tiles.at(rank)) : text_of(image), text_of(found.indices[rank])};
             add_row(found.boxes, found.numbers_per_box, rank, cells);
             cells.insert(cells.end(), {text_of(found.scores[rank]), text_of(found.classes[rank])});
             add_row(found.extras, found.extras_per_box, rank, cells);
+            add_row(found.keypoints, found.keypoint_shape.count * found.keypoint_shape.numbers, rank, cells);
           }};
 }
 
-std::string json_of(const DetectReply& reply) {
-  const auto image = [&reply](size_t i) {
+std::string json_of(const DetectReply& reply, bool is_scene) {
+  const auto image = [&reply, is_scene](size_t i) {
     const Detections& found = reply.images[i];
     JsonFields fields{{"boxes", json_matrix(found.boxes, found.size())}, {"scores", json_numbers(found.scores)},
                       {"classes", json_numbers(found.classes)},          {"indices", json_numbers(found.indices)},
                       {"truncated", json_bool(found.truncated)},         {"dropped", text_of(found.dropped)}};
     if (found.extras_per_box > 0) fields.emplace_back("extras", json_matrix(found.extras, found.size()));
+    if (found.keypoint_shape.count > 0) {
+      const auto of_box = [&found](size_t rank) {
+        const auto [count, numbers] = found.keypoint_shape;
+        return json_matrix(std::span(found.keypoints).subspan(rank * count * numbers, count * numbers), count);
+      };
+      fields.emplace_back("keypoints", json_list(found.size(), of_box));
+    }
+    if (is_scene) fields.emplace_back("tiles", json_numbers(found.tiles));
     return json_object(fields);
   };
   return json_object({{"images", json_list(reply.images.size(), image)}, {"execution", json_of(reply.execution)}});

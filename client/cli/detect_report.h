@@ -8,8 +8,8 @@ namespace winnow::cli {
 
 Summary summary_of(const DetectReply& reply);
 /// Its columns are ones that winnow nms reads.
-Sheet detections_sheet(const DetectReply& reply);
-std::string json_of(const DetectReply& reply);
+Sheet detections_sheet(const DetectReply& reply, bool is_scene);
+std::string json_of(const DetectReply& reply, bool is_scene);
 void write_svg(std::ostream& out, const Detections& found, const std::string& title);
 
 }  // namespace winnow::cli

@@ -1,6 +1,7 @@
 // The winnow command's flags.
 
 #include "cli/commands.h"
+#include "cli/detect_flags.h"
 #include "cli/nms_flags.h"
 #include "cli/server_flags.h"
 
@@ -12,6 +13,7 @@ struct Arguments {
   OutputFlags output{};
   NmsArguments nms{};
   DetectArguments detect{};
+  NmsOptions merge{};
   ReduceArguments reduce{};
   bool liveness = false;
 };
@@ -48,33 +50,17 @@ CLI::App& add_nms(CLI::App& app, NmsArguments& arguments, OutputFlags& output) {
   return nms;
 }
 
-CLI::App& add_detect(CLI::App& app, DetectArguments& arguments, OutputFlags& output) {
+CLI::App& add_detect(CLI::App& app, DetectArguments& arguments, NmsOptions& merge, OutputFlags& output) {
   CLI::App& detect =
       add_command(app, "detect", "Turn a detector's raw output into detections",
                   "  winnow detect head.npy --layout yolov8 --network-size 640 --image-size 1920x1080\n"
                   "  winnow detect head.raw --layout yolov5 --shape 25200,85 -o detections.csv\n"
-                  "  winnow detect boxes.npy --layout boxes_scores --scores logits.npy --activation sigmoid");
-  DetectOptions& options = arguments.options;
-  add_file(detect, arguments.file, "The head, as .npy, CSV, or raw with --shape");
-  CLI::Option* scores =
-      detect.add_option("--scores", arguments.scores_path, "For boxes_scores: the scores' file")->type_name("FILE");
-  add_shape(detect, "--scores-shape", arguments.scores_shape, "That file is a raw tensor of this shape")->needs(scores);
-
-  detect.option_defaults()->group("Decoding");
-  add_option_flags(detect, options);
-  detect.get_option("--layout")->required();
-  const auto take_sizes = [&arguments](const std::vector<std::string>& sizes) {
-    for (const std::string& size : sizes) arguments.image_sizes.push_back(size_in("--image-size", size));
-  };
-  detect
-      .add_option_function<std::vector<std::string>>(
-          "--image-size", take_sizes, "Of the source image, to give boxes in its pixels; once, or once for each")
-      ->allow_extra_args(false)
-      ->type_name("WxH");
-  add_choice<BoxFormat>(detect, "--box-format", options.nms.box_format, "For boxes_scores; xyxy unless set");
-
-  add_nms_flags(detect, options.nms, arguments.classes);
+                  "  winnow detect boxes.npy --layout rtdetr --scores logits.npy --image-size 1920x1080");
+  add_head_flags(detect, arguments);
+  add_decoding_flags(detect, arguments);
+  add_nms_flags(detect, arguments.options.nms, arguments.classes);
   detect.get_option("--score-threshold")->default_str(concat(kDetectScoreThreshold));
+  add_scene_flags(detect, arguments, merge);
   add_output_flags(detect, output, "Write the detections as CSV");
   return detect;
 }
@@ -96,8 +82,6 @@ void check_together(const Arguments& arguments) {
   if (writers > 1) throw CLI::ValidationError("with - for --output or --svg, nothing else can go to standard output");
   if (output.explain && is_soft(arguments.nms.options.method))
     throw CLI::ValidationError("--explain", "a soft method lowers scores, and no one row suppresses another");
-  if (arguments.detect.file.path == "-" && arguments.detect.scores_path == "-")
-    throw CLI::ValidationError("--scores", "the head is on standard input already");
 }
 
 int run_health(Client& client, const Arguments& arguments) {
@@ -120,7 +104,7 @@ int run(int argc, char** argv) {
       "and 2 on a mistake in the command line.");
   app.require_subcommand(1);
   const CLI::App& nms = add_nms(app, arguments.nms, arguments.output);
-  const CLI::App& detect = add_detect(app, arguments.detect, arguments.output);
+  const CLI::App& detect = add_detect(app, arguments.detect, arguments.merge, arguments.output);
   const CLI::App& reduce = add_reduce(app, arguments.reduce);
   const CLI::App& info = add_command(app, "info", "Show the server's version, GPU and limits", "  winnow info --json");
   CLI::App& health = add_command(app, "health", "Exit with 0 if the server is ready for calls",
@@ -131,6 +115,7 @@ int run(int argc, char** argv) {
 
   return parse_and_run(app, argc, argv, [&] {
     check_together(arguments);
+    if (detect) complete(detect, arguments.detect, arguments.merge);
     Client client(arguments.server.target, arguments.server.options);
     if (nms) run_nms(client, arguments.nms, arguments.output);
     if (detect) run_detect(client, arguments.detect, arguments.output);

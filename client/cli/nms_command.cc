@@ -72,6 +72,7 @@ void run_nms(Client& client, const NmsArguments& arguments, const OutputFlags& o
 
   suppress(client, report, name);
 
+  note_warnings(report.results, name);
   if (!output.svg_path.empty()) {
     const std::string title = input.names_images() ? concat(name, ", image ", input.images[drawn].name) : name;
     write_file(output.svg_path, [&](std::ostream& out) { write_svg(out, report, drawn, title); });

@@ -26,9 +26,56 @@ inline void add_switch(CLI::App& app, const std::string& flag, const std::string
       ->excludes(on);
 }
 
+/// Such as "SCALE,ZERO_POINT".
+template <class Struct>
+std::string form_of() {
+  std::string form;
+  const Struct plain;
+  for_each_field(plain, [&form](const FieldNames& names, auto /*value*/) {
+    form.append(form.empty() ? "" : ",").append(names.name);
+  });
+  std::ranges::transform(form, form.begin(), [](unsigned char letter) { return std::toupper(letter); });
+  return form;
+}
+
+/// From a number for each field, joined by commas.
+template <class Struct>
+Struct numbers_in(const std::string& flag, const std::string& given) {
+  const std::vector<std::string> words = CLI::detail::split(given, ',');
+  auto word = words.begin();
+  bool fits = words.size() == std::tuple_size_v<decltype(kFields<Struct>)>;
+  Struct plain;
+  for_each_field(plain, [&]<class T>(const FieldNames& /*names*/, T& value) {
+    const std::optional<T> number = fits ? files::number_in<T>(CLI::detail::trim_copy(*word++)) : std::nullopt;
+    fits = number.has_value();
+    value = number.value_or(T());
+  });
+  return fits ? plain : throw CLI::ValidationError(flag, files::quote(given) + " is not " + form_of<Struct>());
+}
+
+/// A flag that may be repeated, and adds to the list each time. Plain numbers may be joined by commas instead.
 template <class T>
-void add_field_flag(CLI::App& app, const FieldNames& names, T& value) {
-  const std::string flag = flag_of(names);
+void add_list(CLI::App& app, const std::string& flag, std::vector<T>& list, const std::string& help) {
+  if constexpr (kHasFields<T>) {
+    const auto take = [flag, &list](const std::vector<std::string>& all_given) {
+      for (const std::string& given : all_given) {
+        if constexpr (std::is_same_v<T, ImageSize>) {
+          list.push_back(size_in(flag, given));
+        } else {
+          list.push_back(numbers_in<T>(flag, given));
+        }
+      }
+    };
+    app.add_option_function<std::vector<std::string>>(flag, take, help)
+        ->allow_extra_args(false)
+        ->type_name(std::is_same_v<T, ImageSize> ? "WxH" : form_of<T>());
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    app.add_option(flag, list, help)->delimiter(',')->allow_extra_args(false)->type_name("N,N,...");
+  }
+}
+
+template <class T>
+void add_field_flag(CLI::App& app, const std::string& flag, const FieldNames& names, T& value) {
   const std::string help(names.help);
   if constexpr (std::is_same_v<T, bool>) {
     app.add_flag(flag, value, help);
@@ -43,8 +90,14 @@ void add_field_flag(CLI::App& app, const FieldNames& names, T& value) {
     app.add_option_function<std::string>(
            flag, [flag, &value](const std::string& given) { value = size_in(flag, given); }, help)
         ->type_name("WxH");
-  } else if constexpr (requires { value.has_value(); }) {
+  } else if constexpr (std::is_same_v<T, std::optional<KeypointShape>>) {
+    app.add_option_function<std::string>(
+           flag, [flag, &value](const std::string& given) { value = numbers_in<KeypointShape>(flag, given); }, help)
+        ->type_name(form_of<KeypointShape>());
+  } else if constexpr (requires { value.value() + 1; }) {
     add_optional(app, flag, value, help);
+  } else if constexpr (requires { value.front(); } && !std::is_same_v<T, std::vector<ClassThresholds>>) {
+    add_list(app, flag, value, help);
   }
 }
 
@@ -53,7 +106,7 @@ template <class Options>
 void add_option_flags(CLI::App& app, Options& options, std::initializer_list<std::string_view> only = {}) {
   for_each_field(options, [&](const FieldNames& names, auto& value) {
     if (!names.help.empty() && (only.size() == 0 || std::ranges::count(only, names.name) > 0))
-      add_field_flag(app, names, value);
+      add_field_flag(app, flag_of(names), names, value);
   });
 }
 

@@ -20,10 +20,20 @@ std::optional<Tensor> array_in(std::string_view bytes, const ReadOptions& option
   if (is_npy(bytes)) {
     if (options.shape || options.dtype)
       throw invalid_argument("a .npy file has its own shape and dtype; --shape and --dtype are for raw tensors");
-    return parse_npy(bytes);
+    return parse_npy(bytes, options.keeps_int8);
   }
   if (options.shape) return parse_raw(bytes, *options.shape, options.dtype.value_or(DType::kFloat32));
   return std::nullopt;
+}
+
+Tensor read_images(const std::string& path, ReadOptions options, size_t rank, const char* expected) {
+  options.keeps_int8 = true;
+  Tensor images = read_tensor(path, options);
+  if (images.shape.size() == rank - 1) images.shape.insert(images.shape.begin(), 1);
+  if (images.data.empty())
+    throw invalid_argument(name_of(path), ": the shape ", to_string(images.shape), " holds nothing");
+  if (images.shape.size() == rank) return images;
+  throw invalid_argument(name_of(path), ": the shape is ", to_string(images.shape), ", but ", expected);
 }
 
 }  // namespace
@@ -54,12 +64,11 @@ Boxes read_boxes(const std::string& path, const ReadOptions& options) { return r
 Tensor read_tensor(const std::string& path, const ReadOptions& options) { return read(path, options, parse_tensor); }
 
 Tensor read_head(const std::string& path, const ReadOptions& options) {
-  Tensor head = read_tensor(path, options);
-  if (head.shape.size() == 2) head.shape.insert(head.shape.begin(), 1);
-  if (head.data.empty()) throw invalid_argument(name_of(path), ": the shape ", to_string(head.shape), " holds nothing");
-  if (head.shape.size() == 3) return head;
-  throw invalid_argument(name_of(path), ": the shape is ", to_string(head.shape),
-                         ", but a head has three axes, or two for one image");
+  return read_images(path, options, 3, "a head has three axes, or two for one image");
+}
+
+Tensor read_map(const std::string& path, const ReadOptions& options) {
+  return read_images(path, options, 4, "a map has four axes, or three for one image");
 }
 
 }  // namespace winnow::files

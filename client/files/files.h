@@ -46,6 +46,7 @@ struct ReadOptions {
   int64_t max_bytes = int64_t{2} << 30;
   std::string encoding = "UTF-8";  ///< Of text without a byte-order mark, as iconv names it.
   std::optional<Decimal> decimal{};
+  bool keeps_int8 = false;  ///< Or a .npy file's becomes int32, which every server takes.
   std::vector<ColumnChoice> columns{};
   std::optional<BoxFormat> box_format{};
   std::optional<AngleUnit> angle_unit{};
@@ -112,6 +113,8 @@ Tensor parse_tensor(std::string bytes, const ReadOptions& options = {});
 
 /// A detector's output. One without its batch axis is given one.
 Tensor read_head(const std::string& path, const ReadOptions& options = {});
+/// The same with four axes.
+Tensor read_map(const std::string& path, const ReadOptions& options = {});
 
 /// What messages call the file.
 inline std::string name_of(const std::string& path) { return path == "-" ? "standard input" : path; }

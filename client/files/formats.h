@@ -11,7 +11,7 @@ namespace winnow::files {
 
 bool is_npy(std::string_view bytes);
 /// Either byte order, C or Fortran order. Integer types that Winnow lacks are widened.
-Tensor parse_npy(std::string_view bytes);
+Tensor parse_npy(std::string_view bytes, bool keeps_int8);
 void write_npy(std::ostream& out, const Tensor& matrix);
 
 /// Little-endian elements and nothing else.

@@ -116,12 +116,13 @@ std::vector<std::byte> from_fortran_order(const Tensor& tensor) {
 
 bool is_npy(std::string_view bytes) { return bytes.starts_with(kMagic); }
 
-Tensor parse_npy(std::string_view bytes) {
+Tensor parse_npy(std::string_view bytes, bool keeps_int8) {
   const std::string header = take_header(bytes);
   if (header.find("'descr':[") != std::string::npos)
     throw invalid_argument("the .npy dtype has named fields; save a plain array, or CSV with a header");
   const std::string_view description = value_of(header, "'descr':'", "'");
-  const Type& type = type_of(description);
+  Type type = type_of(description);
+  if (keeps_int8 && type.code == "i1") type = {type.code, DType::kInt8};
   const std::string_view fortran = value_of(header, "'fortran_order':", ",}");
   if (fortran != "True" && fortran != "False") throw invalid_argument("the .npy fortran_order is not True or False");
 

@@ -76,9 +76,9 @@ DetectReply read_detect(const v1::DetectResponse& response, wire::TensorReader& 
 void start_unsifted(Sender& sender, const DetectInput& input, const DetectOptions& options,
                     Callback<DetectReply> done) {
   constexpr size_t kMostExtrasBytes = size_t{4} << 20;  // More come in the message.
-  sender.loan().expect_input(input.head.elements);
-  if (input.scores) sender.loan().expect_input(input.scores->elements);
-  if (options.return_extras) sender.loan().expect_result(std::min(input.head.elements.bytes(), kMostExtrasBytes));
+  for_each_tensor(input, [&sender](const TensorView& tensor) { sender.loan().expect_input(tensor.elements); });
+  if (options.return_extras || options.keypoint_shape)
+    sender.loan().expect_result(std::min(input.head.elements.bytes(), kMostExtrasBytes));
   v1::DetectRequest request;
   wire::to_wire(input, sender.writer(), request);
   wire::write_fields(options, *request.mutable_options());
@@ -88,10 +88,11 @@ void start_unsifted(Sender& sender, const DetectInput& input, const DetectOption
 void start(Sender sender, const DetectInput& input, const DetectOptions& options, Callback<DetectReply> done) {
   const std::optional<bool> wanted = sender.connection().options().sift;
   const SharedMemory* memory = sender.connection().shared_memory();
-  const bool is_shared = memory != nullptr && memory->region_holding(input.scores.value_or(input.head).elements);
+  const TensorView& scores = !input.maps.empty() ? input.maps[0].scores : input.scores ? *input.scores : input.head;
+  const bool is_shared = memory != nullptr && memory->region_holding(scores.elements);
   std::optional<Sifted> sifted = wanted.value_or(!is_shared) ? sift(input, options, !wanted) : std::nullopt;
   if (!sifted) return start_unsifted(sender, input, options, std::move(done));
-  start_unsifted(sender, {sifted->head, sifted->scores, input.image_sizes}, sifted->options,
+  start_unsifted(sender, sifted->input, sifted->options,
                  [anchors = std::move(sifted->anchors), done = std::move(done)](Outcome<DetectReply> outcome) {
                    done(as_of_whole_head(std::move(outcome), anchors));
                  });

@@ -13,8 +13,8 @@ namespace winnow::remote {
 using SentAnchors = std::vector<std::vector<int64_t>>;
 
 struct Sifted {
-  Tensor head;
-  std::optional<Tensor> scores;
+  std::vector<float> head, scores, priors;
+  DetectInput input;  ///< Has views of those three, which moving leaves valid.
   DetectOptions options;
   SentAnchors anchors;
 };

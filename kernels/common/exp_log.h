@@ -29,7 +29,7 @@ WINNOW_SHARED Real exp_series(Real r) {
   }
 }
 
-/// exp(x - top) for x <= top, without the error of rounding the difference. NaN if the difference is.
+/// exp(x - top) for x <= top + 40, without the error of rounding the difference. NaN if the difference is.
 /// Free of branches, so that loops over it vectorize.
 template <class Real>
 WINNOW_SHARED Real exp_of_difference(Real x, Real top) {
@@ -54,6 +54,9 @@ WINNOW_SHARED Real exp_of_difference(Real x, Real top) {
   const Real scaled = exp_series < 0, kSingle ? 7 : 13 > (r)*power;
   return (difference < kVanishesBelow ? 0 : scaled) * static_cast<Real>(0x1p-64);
 }
+
+/// exp(x), but no more than exp(40), which is beyond any coordinate. NaN if x is.
+WINNOW_SHARED float bounded_exp(float x) { return exp_of_difference(x > 40 ? 40 : x, 0.0F); }
 
 /// For finite x >= 1.
 WINNOW_SHARED double shared_log(double x) {

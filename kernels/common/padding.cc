@@ -18,7 +18,8 @@ Error status_error(ImageStatus status, int64_t detail, const char* row, const ch
     case ImageStatus::kTooFar: return mendable("a coordinate is beyond 1e9", kMayDrop);
     case ImageStatus::kSwappedCorners:
       return mendable(kSwapped, ". Are the boxes xywh? If so, set box_format; if not, ", kMayRepair);
-    case ImageStatus::kSwappedInHead: return mendable(kSwapped, "; check the layout, or ", kMayRepair);
+    case ImageStatus::kSwappedInHead:
+      return mendable(kSwapped, "; check the layout and its box_format, or ", kMayRepair);
     case ImageStatus::kNegativeSize: return mendable("the width or height is negative; ", kMayRepair);
     case ImageStatus::kImprecise:
       return refused(
@@ -38,6 +39,8 @@ Error status_error(ImageStatus status, int64_t detail, const char* row, const ch
       return invalid_argument("the count is ", detail, ", but must be from 0 to the rows of a frame");
     case ImageStatus::kBadImageSize:
       return invalid_argument("the size must be two positive whole numbers, and must not stretch rotated boxes");
+    case ImageStatus::kNoSuchImage:
+      return refused("the row's first number is not that of an image; give a size or a transform for each image");
     case ImageStatus::kOk: break;
   }
   return invalid_argument("unknown status ", static_cast<int>(status));
@@ -72,7 +75,9 @@ void check_nms_status(std::span<const ImageStatus> status, std::span<const int64
 void check_detect_status(std::span<const ImageStatus> status, std::span<const int64_t> details) {
   // The blocking call checks all sizes, then decodes all images, and then suppresses.
   check_status(status, details, "image", detect_error, [](ImageStatus each) {
-    return each == ImageStatus::kBadImageSize ? 0 : each == ImageStatus::kFractionalClass ? 1 : 2;
+    return each == ImageStatus::kBadImageSize                                           ? 0
+           : each == ImageStatus::kFractionalClass || each == ImageStatus::kNoSuchImage ? 1
+                                                                                        : 2;
   });
 }
 
@@ -99,6 +104,7 @@ void check_outputs(const PaddedOutputs& outputs, const PaddedShape& shape) {
   require(outputs.boxes, rows, "boxes");
   require(outputs.scores, rows, "scores");
   require(outputs.extras, rows * shape.extras_per_box, "extras");
+  require(outputs.keypoints, rows * shape.keypoint_numbers, "keypoints");
 }
 
 }  // namespace winnow

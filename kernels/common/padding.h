@@ -16,6 +16,7 @@ struct ImageReport {
   uint32_t kept = 0;
   bool truncated = false;
   int64_t dropped = 0;
+  WarningSet warnings = 0;
 };
 
 /// One thread's share of a loop. The CPU takes the default, which is all of it.
@@ -39,6 +40,7 @@ WINNOW_SHARED void report_and_pad(const PaddedOutputs& out, const PaddedShape& s
   fill(out.details, image, image + 1, report.detail, share);
   fill(out.truncated, image, image + 1, report.truncated, share);
   fill(out.dropped, image, image + 1, report.dropped, share);
+  fill(out.warnings, image, image + 1, report.warnings, share);
   const size_t from = image * shape.max_output + report.kept;
   const size_t end = (image + 1) * shape.max_output;
   fill(out.indices, from, end, int64_t{-1}, share);
@@ -46,6 +48,7 @@ WINNOW_SHARED void report_and_pad(const PaddedOutputs& out, const PaddedShape& s
   fill(out.scores, from, end, 0.0F, share);
   fill(out.boxes, from * shape.numbers_per_box, end * shape.numbers_per_box, 0.0F, share);
   fill(out.extras, from * shape.extras_per_box, end * shape.extras_per_box, 0.0F, share);
+  fill(out.keypoints, from * shape.keypoint_numbers, end * shape.keypoint_numbers, 0.0F, share);
 }
 
 /// Each throws an Error that names the cause.

@@ -3,17 +3,13 @@
 #include "common/stop.h"
 #include "detect/cpu_steps.h"
 #include "detect/planner.h"
+#include "detect/scene.h"
 #include "nms/cpu_steps.h"
 #include "nms/request.h"
 
 namespace winnow {
 namespace decoding {
 namespace {
-
-struct Found {
-  uint32_t anchor, label;
-  float score;
-};
 
 /// Why one image has no answer.
 struct ImageError : Error {
@@ -23,16 +19,17 @@ struct ImageError : Error {
 };
 
 /// Until `admit` has heard their number, only so many are stored.
-std::vector<Found> find_admitted(const Head& head, const std::function<void(size_t)>& admit, const StopCheck& stop) {
+std::vector<Found> find_admitted(const Images& images, size_t image, const std::function<void(size_t)>& admit,
+                                 const StopCheck& stop) {
   std::vector<Found> found;
   const auto find = [&](size_t most_stored) {
     size_t count = 0;
     found.clear();
     find_candidates(
-        head,
-        [&](uint32_t anchor, uint32_t label, float score) {
-          if (label == kNoClass) throw ImageError(ImageStatus::kFractionalClass, anchor);
-          if (count++ < most_stored) found.push_back({anchor, label, score});
+        images, image,
+        [&](const Found& each) {
+          if (each.label >= kNoImage) throw ImageError(status_of_label(each.label), each.anchor);
+          if (count++ < most_stored) found.push_back(each);
         },
         stop);
     return count;
@@ -54,13 +51,7 @@ class SuppressedImage {
         scores_(found.size()),
         labels_(found.size()),
         anchors_(found.size()) {
-    const Head head = images.head(image);
-    StopMeter meter(stop);
-    for (size_t row = 0; row < found.size(); ++row) {
-      meter.spend(suppression::kOverlapCost);
-      const auto [anchor, label, score] = found[row];
-      candidates_.set(row, decode_box(head, anchor), anchor, label, score);
-    }
+    decode_candidates(images, image, found, candidates_, stop);
     const NmsOptions& options = request.nms_options();
     const NmsFrame frame = request.frame_of(candidates_, found.size());
     check(frame, options.box_format);
@@ -75,16 +66,20 @@ class SuppressedImage {
   }
 
   ImageReport report() const {
-    return {ImageStatus::kOk, 0, static_cast<uint32_t>(kept_.indices.size()), kept_.truncated, kept_.dropped};
+    uint32_t clues = 0;
+    for (uint32_t place = 0; place < kSuspectDetections; ++place) clues |= images_.clues_at(image_, kept(), place);
+    return {ImageStatus::kOk, 0, kept().count, kept_.truncated, kept_.dropped, images_.suspicion.warnings(clues)};
   }
 
   void write(const PaddedOutputs& outputs, size_t first_row) const {
-    images_.write_detections(image_, candidates_,
-                             {kept_.indices.data(), kept_.boxes.data(), kept_.scores.data(), report().kept}, outputs,
-                             first_row, {});
+    images_.write_detections(image_, candidates_, kept(), outputs, first_row, {});
   }
 
  private:
+  Kept kept() const {
+    return {kept_.indices.data(), kept_.boxes.data(), kept_.scores.data(), static_cast<uint32_t>(kept_.indices.size())};
+  }
+
   const Images& images_;
   const size_t image_;
   std::vector<float> boxes_, scores_;
@@ -114,25 +109,23 @@ std::vector<Detections> detect(CpuContext& context, const DetectTask& task, cons
 
   // All images are decoded before any is suppressed, so that no time goes to a call that `admit` refuses.
   std::vector<std::vector<Found>> found(request.shape().images);
-  for_each_image([&](size_t image) { found[image] = find_admitted(images.head(image), task.admit, stop); });
+  for_each_image([&](size_t image) { found[image] = find_admitted(images, image, task.admit, stop); });
   std::vector<Detections> results;
   for_each_image([&](size_t image) {
     const SuppressedImage suppressed(context, request, images, image, found[image], stop);
-    Detections& out = results.emplace_back(request.no_detections(suppressed.report()));
-    const size_t kept = suppressed.report().kept;
-    out.boxes.resize(kept * out.numbers_per_box);
-    out.scores.resize(kept);
-    out.classes.resize(kept);
-    out.indices.resize(kept);
-    out.extras.resize(kept * out.extras_per_box);
-    suppressed.write({.indices = out.indices.data(),
-                      .boxes = out.boxes.data(),
-                      .scores = out.scores.data(),
-                      .classes = out.classes.data(),
-                      .extras = out.extras.data()},
-                     0);
+    const ImageReport report = suppressed.report();
+    Detections& out = results.emplace_back(request.no_detections(report));
+    PaddedOutputs outputs;
+    for_each_output(request.shape(), outputs, [&](auto*& address, auto field, size_t each) {
+      (out.*field).resize(report.kept * each);
+      address = (out.*field).data();
+    });
+    suppressed.write(outputs, 0);
   });
-  return results;
+  if (!is_scene(*task.input, *task.options)) return results;
+  return {merge_tiles(request, results, task.admit, [&](const NmsFrame& frame, const NmsOptions& merge) {
+    return nms(context, frame, merge, stop);
+  })};
 }
 
 void detect_padded(CpuContext& context, const PaddedDetectTask& task, const PaddedOutputs& outputs,
@@ -152,7 +145,7 @@ void detect_padded(CpuContext& context, const PaddedDetectTask& task, const Padd
     ImageReport report;
     try {
       if (images.has_bad_size(image)) throw ImageError(ImageStatus::kBadImageSize, 0);
-      const SuppressedImage suppressed(context, request, images, image, find_admitted(images.head(image), admit, stop),
+      const SuppressedImage suppressed(context, request, images, image, find_admitted(images, image, admit, stop),
                                        stop);
       suppressed.write(outputs, image * shape.max_output);
       report = suppressed.report();

@@ -1,14 +1,25 @@
 #pragma once
 
-#include <vector>
+#include <functional>
+#include <span>
 
-#include "detect/head.h"
+#include "detect/images.h"
 #include "winnow/kernels/context.h"
 
 namespace winnow::decoding {
 
-/// Calls `found(anchor, label, score)` for each of an image's candidates, in order.
-void find_candidates(const Head& head, const std::function<void(uint32_t, uint32_t, float)>& found,
+/// A candidate before its box is decoded.
+struct Found {
+  uint32_t anchor, label;
+  float score;
+};
+
+/// Calls `visit` for each of an image's candidates, in order.
+void find_candidates(const Images& images, size_t image, const std::function<void(const Found&)>& visit,
                      const StopCheck& stop);
+
+/// Writes a row of `out` for each of those.
+void decode_candidates(const Images& images, size_t image, std::span<const Found> found, const Candidates& out,
+                       const StopCheck& stop);
 
 }  // namespace winnow::decoding

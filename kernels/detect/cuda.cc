@@ -6,6 +6,7 @@
 
 #include "cuda/batch.h"
 #include "detect/cuda_launch.h"
+#include "detect/scene.h"
 #include "nms/planner.h"
 
 namespace winnow {
@@ -17,7 +18,8 @@ size_t first_capacity(const Request& request) {
   constexpr size_t kForAnImage = 30'000;
   constexpr size_t kForACall = size_t{1} << 19;
   constexpr size_t kExtrasForACall = size_t{1} << 24;
-  const size_t rows = std::min(kForACall, kExtrasForACall / std::max<size_t>(request.shape().extras, 1));
+  const size_t rows = std::min(
+      kForACall, kExtrasForACall / std::max<size_t>(request.shape().extras + request.shape().keypoint_numbers, 1));
   return std::min({request.most_candidates(), kForAnImage, rows / request.shape().images});
 }
 
@@ -37,8 +39,8 @@ class Detector {
     for (size_t task = 0; task < tasks_.size(); ++task) {
       try {
         Call call{task, Request(*tasks_[task].input, *tasks_[task].options)};
-        if (call.request.shape().images == 0) continue;
-        budget.take(call.request.shape().images, first_capacity(call.request));
+        if (place_) refuse_scene(call.request, "detect_on_device");
+        if (call.request.shape().images > 0) budget.take(call.request.shape().images, first_capacity(call.request));
         calls_.push_back(std::move(call));
       } catch (const Error& error) {
         outcomes_[task] = error;
@@ -48,6 +50,7 @@ class Detector {
       const std::vector<PartTask> parts = list_parts(is_again);
       if (!parts.empty()) run_trip(parts, is_again, stop);
     }
+    for (const Call& call : calls_) merge_scene(call, stop);
     return std::move(outcomes_);
   }
 
@@ -69,11 +72,10 @@ class Detector {
         const Request& request = call.request;
         if (suppression::has_usual_rule(request.nms_options()) != is_usual) continue;
         const auto add = [&](size_t first, size_t count, size_t capacity) {
-          parts.push_back(
-              {&request, nullptr, nullptr, first, count, capacity, false, place_ ? 0 : request.most_kept(capacity)});
+          parts.push_back({&request, first, count, capacity, false, place_ ? 0 : request.most_kept(capacity)});
           owners_.push_back(&call);
         };
-        if (!is_again) add(0, request.shape().images, first_capacity(request));
+        if (!is_again && request.shape().images > 0) add(0, request.shape().images, first_capacity(request));
         for (size_t image = 0; image < call.needed.size(); ++image) add(image, 1, call.needed[image]);
       }
       if (is_usual) usual_parts_ = parts.size();
@@ -89,27 +91,15 @@ class Detector {
     return plans;
   }
 
-  /// Calls `visit(address, field, count)` for each array of detections, with its count for one of them.
-  template <class Outputs, class Visit>
-  static void for_each_output(const Request& request, Outputs& outputs, Visit visit) {
-    visit(outputs.boxes, &Detections::boxes, request.numbers_per_box());
-    visit(outputs.scores, &Detections::scores, 1);
-    visit(outputs.classes, &Detections::classes, 1);
-    visit(outputs.indices, &Detections::indices, 1);
-    visit(outputs.extras, &Detections::extras, request.shape().extras);
-  }
-
   cuda::BatchSize measure(std::span<const PartTask> parts) const {
     cuda::BatchSize size{.write_in_place = true};
     plan(parts, size.plan);
     for (const PartTask& part : parts) {
-      const DetectInput& input = part.request->input();
-      if (!stream_ && part.first == 0) {
-        size.inputs.push_back(input.head.elements);
-        if (input.scores) size.inputs.push_back(input.scores->elements);
-      }
+      if (!stream_ && part.first == 0)
+        for_each_tensor(part.request->input(),
+                        [&](const TensorView& tensor) { size.inputs.push_back(tensor.elements); });
       size.output_bytes += Arena::room_for<ImageOutcome>(part.count);
-      for_each_output(*part.request, part.outputs, [&]<class T>(T*, auto /*field*/, size_t each) {
+      for_each_output(part.request->shape(), part.outputs, [&]<class T>(T*, auto /*field*/, size_t each) {
         size.output_bytes += Arena::room_for<T>(part.count * part.output_rows * each);
       });
     }
@@ -117,16 +107,14 @@ class Detector {
   }
 
   void stage(std::span<PartTask> parts, cuda::Batch& batch) const {
-    const auto on_device = [&](const TensorView& tensor) {
-      return (stream_ ? tensor.elements : batch.put(tensor.elements)).data;
-    };
     for (PartTask& part : parts) {
-      const DetectInput& input = part.request->input();
-      part.head = part.first > 0 ? (&part - 1)->head : on_device(input.head);
-      if (input.scores) part.scores = part.first > 0 ? (&part - 1)->scores : on_device(*input.scores);
+      if (!stream_ && part.first == 0) {
+        for_each_tensor(part.request->input(),
+                        [&](const TensorView& tensor) { part.copies.push_back(batch.put(tensor.elements).data); });
+      }
       part.outcomes = batch.output<ImageOutcome>(part.count).device;
       if (place_) continue;
-      for_each_output(*part.request, part.outputs, [&]<class T>(T*& address, auto /*field*/, size_t each) {
+      for_each_output(part.request->shape(), part.outputs, [&]<class T>(T*& address, auto /*field*/, size_t each) {
         address = batch.output<T>(part.count * part.output_rows * each).device;
       });
     }
@@ -161,7 +149,8 @@ class Detector {
                       .boxes = arrays.boxes,
                       .scores = arrays.scores,
                       .classes = arrays.classes,
-                      .extras = arrays.extras};
+                      .extras = arrays.extras,
+                      .keypoints = arrays.keypoints};
     queue.launched(launch_finish(joining, queue.stream(), cuda::Start::kInOrder));
     batch.leave_running();
   }
@@ -175,7 +164,8 @@ class Detector {
     for (size_t image = 0; image < outcomes.size(); ++image) {
       const auto& [report, candidates] = outcomes[image];
       try {
-        if (report.status == ImageStatus::kFractionalClass) throw detect_error(report.status, report.detail);
+        if (report.status == ImageStatus::kFractionalClass || report.status == ImageStatus::kNoSuchImage)
+          throw detect_error(report.status, report.detail);
         if (const auto& admit = tasks_[call.task].admit) admit(candidates);
         if (!runs_again) continue;
         budget.take(1, candidates);
@@ -194,14 +184,35 @@ class Detector {
       if (report.status != ImageStatus::kOk) {
         outcome = within_image(detect_error(report.status, report.detail), part.first + image);
       } else if (place_) {
-        counts.push_back({report.kept, report.dropped, report.truncated});
+        counts.push_back({report.kept, report.dropped, report.truncated, report.warnings});
       } else {
         Detections& detections = outcome.value().emplace_back(call.request.no_detections(report));
-        for_each_output(call.request, part.outputs, [&](const auto* address, auto field, size_t each) {
+        for_each_output(call.request.shape(), part.outputs, [&](const auto* address, auto field, size_t each) {
           const auto* first = address + image * part.output_rows * each;
           (detections.*field).assign(first, first + report.kept * each);
         });
       }
+    }
+  }
+
+  /// A trip of its own, which the context's report adds to those before it.
+  void merge_scene(const Call& call, const StopCheck& stop) {
+    DetectOutcome& outcome = outcomes_[call.task];
+    if (!outcome.ok() || !is_scene(call.request.input(), call.request.options())) return;
+    const auto run_nms = [&](const NmsFrame& frame, const NmsOptions& merge) {
+      const BatchReport before = context_.last_batch();
+      const NmsTask task{frame, &merge};
+      Outcome<NmsResult> merged = std::move(nms(context_, {&task, 1}, stop)[0]);
+      BatchReport& report = context_.state().report;
+      report = {before.launches + report.launches, before.upload_seconds + report.upload_seconds,
+                before.kernel_seconds + report.kernel_seconds, before.download_seconds + report.download_seconds};
+      return std::move(merged).value();
+    };
+    try {
+      outcome.value() = {merge_tiles(call.request, outcome.value(), tasks_[call.task].admit, run_nms)};
+    } catch (const Error& error) {
+      if (error.code() != Code::kInvalidArgument && error.code() != Code::kResourceExhausted) throw;
+      outcome = error;
     }
   }
 

@@ -15,7 +15,8 @@ __device__ ImageReport report_of(const Part& part, uint32_t within, const ImageS
                                  const suppression::Summary& summary) {
   const suppression::Census& census = summary.census;
   if (part.images.has_bad_size(part.first_in_call + within)) return {ImageStatus::kBadImageSize};
-  if (state.classless != kNoAnchor) return {ImageStatus::kFractionalClass, state.classless};
+  if (state.misfit != kNoRefusal)
+    return {status_of_label(static_cast<uint32_t>(state.misfit)), static_cast<int64_t>(state.misfit >> 32)};
   if (state.candidates > part.capacity && !part.trims)
     return {ImageStatus::kPastCapacity, static_cast<int64_t>(state.candidates)};
   if (state.refusal != kNoRefusal) return {part.images.status_of(state.refused_for()), state.refused_anchor()};
@@ -44,15 +45,19 @@ __global__ void __launch_bounds__(kThreads) finish(const __grid_constant__ Plan 
 
   await_previous_kernel();
   const ImageState state = plan.states[blockIdx.x];
-  const ImageReport report = report_of(part, within, state, suppression::Summary(plan.summaries[blockIdx.x]));
+  ImageReport report = report_of(part, within, state, suppression::Summary(plan.summaries[blockIdx.x]));
+  const Kept kept{frame.indices, frame.boxes, frame.scores, report.kept};
+  // Only the first thread writes the report.
+  const uint32_t clues = warp() == 0 ? part.images.clues_at(part.first_in_call + within, kept, lane()) : 0;
   const bool joins = plan.joined.indices != nullptr;
   const PaddedOutputs outputs = joins ? plan.joined : part.outputs;
   if (outputs.indices != nullptr) {
-    part.images.write_detections(part.first_in_call + within, part.candidates_of(within),
-                                 {frame.indices, frame.boxes, frame.scores, report.kept}, outputs,
+    part.images.write_detections(part.first_in_call + within, part.candidates_of(within), kept, outputs,
                                  joins ? kept_by_earlier_images(plan) : within * part.shape.max_output, share);
   }
   if (joins) return;
+  if (warp() == 0 && report.status == ImageStatus::kOk)
+    report.warnings = part.images.suspicion.warnings(warp_or(clues));
   if (part.outcomes == nullptr) return report_and_pad(outputs, part.shape, within, report, share);
   if (threadIdx.x == 0) part.outcomes[within] = {report, state.candidates};
 }

@@ -1,6 +1,7 @@
 // From a head to each image's candidates: the kernels prepare and select.
 
 #include "cuda/block.cuh"
+#include "detect/box_coding.h"
 #include "detect/cuda_launch.h"
 
 namespace winnow::decoding {
@@ -31,7 +32,7 @@ __global__ void __launch_bounds__(kPrepareThreads) prepare(const __grid_constant
   candidates.point(frame.input);
   frame.summary = plan.summaries + index;
   plan.frames[index] = frame;
-  plan.states[index] = {0, kNoAnchor, false, 0, kNoRefusal};
+  plan.states[index] = {0, kNoRefusal, false, 0, kNoRefusal};
 }
 
 /// For one warp: the candidates of an image's blocks before `block`. It waits for them, which is safe because blocks
@@ -54,40 +55,61 @@ __device__ uint64_t count_before(const uint64_t* sums, uint32_t block) {
 /// Nearly all of a head is background. For the whole block, this reads the scores of its anchors four anchors at a
 /// time, and sets the bits of the `LabelGroups` that are not. Returns false if the scores do not lie so that it can.
 template <class T>
-__device__ bool rule_out_background(const Head& head, const T* elements, uint32_t first_anchor, uint32_t* groups) {
+__device__ bool rule_out_background(const Head& head, const Values<T>& values, uint32_t first_anchor,
+                                    uint32_t* groups) {
   struct alignas(4 * sizeof(T)) Four {
     T each[4];
   };
-  const T* scores = elements + head.first_class * head.scores.channel_stride;
-  if (head.scores.anchor_stride != 1 || head.anchors % 4 != 0 || head.layout == Layout::kYolov5 ||
-      reinterpret_cast<uintptr_t>(scores) % sizeof(Four) != 0 || std::isnan(head.lowest_stored_score))
+  const Plane& plane = head.level.scores;
+  const uint32_t classes = head.columns.classes;
+  const T* scores = values.elements + plane.index(0, head.columns.first_class);
+  if (plane.anchor_stride != 1 || plane.channel_stride != head.level.anchors || head.level.anchors % 4 != 0 ||
+      head.scoring != Scoring::kClasses || head.activation == Activation::kSoftmax ||
+      reinterpret_cast<uintptr_t>(scores) % sizeof(Four) != 0 || std::isnan(head.stored_floor))
     return false;
   constexpr uint32_t kColumns = kAnchorsPerBlock / 4;  // So four labels are read side by side.
   const uint32_t own = threadIdx.x % kColumns * 4;
-  if (first_anchor + own >= head.anchors) return true;
+  if (first_anchor + own >= head.level.anchors) return true;
   const Four* column = reinterpret_cast<const Four*>(scores + first_anchor + own);
-  const float floor = head.lowest_stored_score;
-  for (uint32_t first = threadIdx.x / kColumns; first < head.classes; first += 4 * kVectorsAtOnce) {
+  const float floor = head.stored_floor;
+  for (uint32_t first = threadIdx.x / kColumns; first < classes; first += 4 * kVectorsAtOnce) {
     Four fours[kVectorsAtOnce];
 #pragma unroll
     for (uint32_t i = 0; i < kVectorsAtOnce; ++i)
-      fours[i] = column[uint64_t{lesser(first + 4 * i, head.classes - 1)} * (head.anchors / 4)];
+      fours[i] = column[uint64_t{lesser(first + 4 * i, classes - 1)} * (head.level.anchors / 4)];
 #pragma unroll
     for (uint32_t anchor = 0; anchor < 4; ++anchor) {
       uint32_t hits = 0;
 #pragma unroll
-      for (uint32_t i = 0; i < kVectorsAtOnce; ++i) hits |= widen(fours[i].each[anchor]) <= floor ? 0 : 1U << i;
+      for (uint32_t i = 0; i < kVectorsAtOnce; ++i) hits |= values.of(fours[i].each[anchor]) <= floor ? 0 : 1U << i;
       uint32_t bits = 0;
 #pragma unroll 1
       for (; hits != 0; hits &= hits - 1)
-        bits |= 1U << (lesser(first + 4 * lowest_bit(hits), head.classes - 1) >> group_shift(head.classes));
+        bits |= 1U << (lesser(first + 4 * lowest_bit(hits), classes - 1) >> group_shift(classes));
       if (bits != 0) atomicOr(&groups[own + anchor], bits);
     }
   }
   return true;
 }
 
-__device__ bool rule_out_background(const Head&, const double*, uint32_t, uint32_t*) { return false; }
+__device__ bool rule_out_background(const Head&, const Values<double>&, uint32_t, uint32_t*) { return false; }
+
+/// Where the block could not do that, a thread rules out its own anchor's logits, which costs far less than scoring
+/// them.
+__device__ __noinline__ uint32_t groups_of_logits(const Head& head, uint32_t anchor) {
+  const Plane& plane = head.level.scores;
+  const uint32_t shift = group_shift(head.columns.classes);
+  const float offset = head.activation == Activation::kSoftmax ? head.background_logit(anchor) : 0;
+  return plane.with_values([&](const auto& values) {
+    uint32_t bits = 0;
+#pragma unroll 16
+    for (uint32_t label = 0; label < head.columns.classes; ++label) {
+      const bool is_out = values[plane.index(anchor, label)] - offset <= head.stored_floor;
+      bits |= is_out || label == head.columns.background ? 0 : 1U << (label >> shift);
+    }
+    return bits;
+  });
+}
 
 struct Choice {
   uint32_t label;
@@ -100,28 +122,36 @@ __global__ void __launch_bounds__(kAnchorsPerBlock, 2) select(const __grid_const
   __shared__ uint64_t first_row;
   __shared__ uint32_t group_bits[kAnchorsPerBlock];
   __shared__ Uninitialised<Part> shared_part;
-  __shared__ Head head;
   Part& part = shared_part.value();
+  Head& head = part.images.first;  // The block has its own copy, and turns it into the level that it reads.
   let_next_kernel_start();
   group_bits[threadIdx.x] = 0;
   copy_in_block(plan.part_of(blockIdx.x, &Part::first_block), part);
   __syncthreads();
   const uint32_t within = (blockIdx.x - part.first_block) / part.blocks_each;
   const uint32_t block = (blockIdx.x - part.first_block) % part.blocks_each;
-  const uint32_t anchor = block * kAnchorsPerBlock + threadIdx.x;
-  if (threadIdx.x == 0) head = part.images.head(part.first_in_call + within);
+  uint32_t level = 0;
+  uint32_t block_in_level = block;
+  for (; block_in_level >= blocks_for(part.images.level_anchors[level]); ++level)
+    block_in_level -= blocks_for(part.images.level_anchors[level]);
+  const uint32_t anchor = block_in_level * kAnchorsPerBlock + threadIdx.x;
+  if (threadIdx.x == 0) part.images.point(head, part.first_in_call + within, level);
   __syncthreads();
-  const bool is_narrowed = with_floats(head.scores.data, head.scores.dtype, [&](const auto* elements) {
-    return rule_out_background(head, elements, block * kAnchorsPerBlock, group_bits);
+  const bool is_narrowed = head.level.scores.with_values([&](const auto& values) {
+    return rule_out_background(head, values, block_in_level * kAnchorsPerBlock, group_bits);
   });
   __syncthreads();
-  const LabelGroups groups =
-      is_narrowed ? LabelGroups{group_bits[threadIdx.x], group_shift(head.classes)} : LabelGroups{};
+  const uint32_t shift = group_shift(head.columns.classes);
+  const bool has_logits = head.activation != Activation::kNone && !std::isnan(head.stored_floor);
+  const LabelGroups groups = anchor >= head.level.anchors ? LabelGroups{0}
+                             : is_narrowed                ? LabelGroups{group_bits[threadIdx.x], shift}
+                             : has_logits                 ? LabelGroups{groups_of_logits(head, anchor), shift}
+                                                          : LabelGroups{};
 
   uint32_t found = 0;
   Choice first{};
   Choice last{};
-  if (anchor < head.anchors && groups.bits != 0) {
+  if (groups.bits != 0) {
     for_each_candidate<kScoresAtOnce>(head, anchor, groups, [&](uint32_t label, float score) {
       last = {label, score};
       if (found++ == 0) first = last;
@@ -151,14 +181,16 @@ __global__ void __launch_bounds__(kAnchorsPerBlock, 2) select(const __grid_const
   __syncthreads();
 
   if (found == 0) return;
-  if (first.label == kNoClass) atomicMin(&plan.states[image].classless, anchor);
+  const uint32_t number = head.level.first_anchor + anchor;
+  if (first.label >= kNoImage)
+    atomicMin(reinterpret_cast<unsigned long long*>(&plan.states[image].misfit), uint64_t{number} << 32 | first.label);
   uint64_t row = first_row + sum.before;
   const uint64_t last_row = row + found - 1;
   if (last_row >= part.capacity) return;
   const Candidates candidates = part.candidates_of(within);
   // Every row is written, and no more, even if the caller is overwriting the head meanwhile.
-  for (uint64_t each = row; each < last_row; ++each) candidates.set(each, box, anchor, first.label, first.score);
-  candidates.set(last_row, box, anchor, last.label, last.score);
+  for (uint64_t each = row; each < last_row; ++each) candidates.set(each, box, number, first.label, first.score);
+  candidates.set(last_row, box, number, last.label, last.score);
   if (found <= 2) return;
   for_each_candidate<4>(head, anchor, groups, [&](uint32_t label, float score) {
     if (row < last_row) candidates.relabel(row++, label, score);

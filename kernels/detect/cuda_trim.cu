@@ -3,6 +3,7 @@
 // stores the candidates up to that one.
 
 #include "cuda/block.cuh"
+#include "detect/box_coding.h"
 #include "detect/cuda_launch.h"
 
 namespace winnow::decoding {
@@ -17,6 +18,7 @@ constexpr uint32_t kBins = 256;
 
 struct Shared {
   Input input;
+  Head head;
   unsigned long long bins[kBins];
   uint32_t cut;     ///< The bytes found so far of the last key to be stored. Better scores have lower keys.
   uint32_t wanted;  ///< Of the candidates whose keys begin so.
@@ -33,8 +35,8 @@ __device__ __noinline__ Row judge_alone(Input input, DecodedBox box, uint32_t la
 
 class Trimmer {
  public:
-  __device__ Trimmer(const Head& head, ImageState& state, Shared& shared)
-      : head_(head), state_(state), shared_(shared) {}
+  __device__ Trimmer(const Images& images, uint32_t image, ImageState& state, Shared& shared)
+      : images_(images), image_(image), head_(shared.head), state_(state), shared_(shared) {}
 
   /// Returns how many were stored.
   __device__ uint32_t run(const Candidates& candidates, uint32_t most) {
@@ -44,10 +46,21 @@ class Trimmer {
   }
 
  private:
+  /// For the whole block: calls `visit(anchor)` with a row of anchors at a time, the last of a level passing its end.
+  template <class Visit>
+  __device__ void for_each_anchor(Visit visit) const {
+    for (uint32_t level = 0; level < images_.level_count; ++level) {
+      __syncthreads();
+      if (threadIdx.x == 0) images_.point(shared_.head, image_, level);
+      __syncthreads();
+      for (uint32_t first = 0; first < head_.level.anchors; first += kThreads) visit(first + threadIdx.x);
+    }
+  }
+
   /// Calls `visit(key, box, label, score)` for each valid candidate of an anchor, and if `reports` notes the others.
   template <class Visit>
   __device__ void for_each_valid(uint32_t anchor, bool reports, Visit visit) const {
-    if (anchor >= head_.anchors) return;
+    if (anchor >= head_.level.anchors) return;
     DecodedBox box{};
     for_each_candidate<8>(head_, anchor, {}, [&](uint32_t label, float score) {
       if (box.count == 0) box = decode_box(head_, anchor);
@@ -55,7 +68,8 @@ class Trimmer {
       if (row.fate == Fate::kCandidate) visit(static_cast<uint32_t>(sort_key(score, 0) >> 32), box, label, score);
       if (reports && row.fate == Fate::kDropped) atomicAdd(reinterpret_cast<unsigned long long*>(&state_.dropped), 1);
       if (reports && row.fate == Fate::kRefused)
-        atomicMin(reinterpret_cast<unsigned long long*>(&state_.refusal), trim_refusal(anchor, label, row.fault));
+        atomicMin(reinterpret_cast<unsigned long long*>(&state_.refusal),
+                  trim_refusal(head_.level.first_anchor + anchor, label, row.fault));
     });
   }
 
@@ -64,11 +78,11 @@ class Trimmer {
     __syncthreads();
     const bool is_first = shift == 24;
     const uint32_t cut = shared_.cut;
-    for (uint32_t anchor = threadIdx.x; anchor < head_.anchors; anchor += kThreads) {
+    for_each_anchor([&](uint32_t anchor) {
       for_each_valid(anchor, is_first, [&](uint32_t key, const DecodedBox&, uint32_t, float) {
         if ((key ^ cut) >> shift < kBins) atomicAdd(&shared_.bins[(key >> shift) % kBins], 1);
       });
-    }
+    });
     __syncthreads();
     if (threadIdx.x == 0) {
       uint64_t total = 0;
@@ -87,7 +101,7 @@ class Trimmer {
     const uint64_t most_ties = shared_.wanted;
     uint64_t better = 0;  // Before this round of anchors, as is the next.
     uint64_t ties = 0;
-    for (uint32_t anchor = threadIdx.x; anchor - threadIdx.x < head_.anchors; anchor += kThreads) {
+    for_each_anchor([&](uint32_t anchor) {
       uint32_t own_better = 0;
       uint32_t own_ties = 0;
       for_each_valid(anchor, false, [&](uint32_t key, const DecodedBox&, uint32_t, float) {
@@ -102,7 +116,8 @@ class Trimmer {
           lesser<uint64_t>(better + all_better.before + own_better + lesser(tie + own_ties, most_ties), most);
       if (row < end) {
         // Every row is written, and no more, even if the caller is overwriting the head meanwhile.
-        for (uint64_t each = row; each < end; ++each) candidates.set(each, decode_box(head_, anchor), anchor, 0, NAN);
+        for (uint64_t each = row; each < end; ++each)
+          candidates.set(each, decode_box(head_, anchor), head_.level.first_anchor + anchor, 0, NAN);
         for_each_valid(anchor, false, [&](uint32_t key, const DecodedBox&, uint32_t label, float score) {
           if ((key < cut || (key == cut && tie++ < most_ties)) && row < end) candidates.relabel(row++, label, score);
         });
@@ -110,26 +125,30 @@ class Trimmer {
       better += all_better.total;
       ties += all_ties.total;
       __syncthreads();
-    }
+    });
     return static_cast<uint32_t>(lesser<uint64_t>(better + lesser(ties, most_ties), most));
   }
 
+  const Images& images_;
+  const uint32_t image_;
   const Head& head_;
   ImageState& state_;
   Shared& shared_;
 };
 
 __global__ void __launch_bounds__(kThreads) trim(const __grid_constant__ Plan plan) {
-  __shared__ Shared shared;
+  __shared__ Uninitialised<Shared> storage;
+  Shared& shared = storage.value();
   await_previous_kernel();
   let_next_kernel_start();
   const Part& part = plan.part_of(blockIdx.x, &Part::first_image);
   ImageState& state = plan.states[blockIdx.x];
   if (!part.trims || state.candidates <= part.capacity) return;
   const uint32_t within = blockIdx.x - part.first_image;
-  const Head head = part.images.head(part.first_in_call + within);
+  copy_in_block(part.images.first, shared.head);
   copy_in_block(part.frame.input, shared.input);
-  const uint32_t rows = Trimmer(head, state, shared).run(part.candidates_of(within), part.frame.max_candidates);
+  const uint32_t rows = Trimmer(part.images, part.first_in_call + within, state, shared)
+                            .run(part.candidates_of(within), part.frame.max_candidates);
   if (threadIdx.x == 0) plan.frames[blockIdx.x].input.rows = rows;
 }
 

@@ -8,46 +8,52 @@
 
 #include "common/exp_log.h"
 #include "nms/rows.h"
-#include "winnow/detect.h"
+#include "winnow/internal/head_map.h"
 
 namespace winnow::decoding {
 
-using suppression::RawBox;
-
-/// One image's part of a tensor.
-struct Plane {
-  const void* data;
-  int64_t anchor_stride, channel_stride;
-  DType dtype;
-
-  WINNOW_SHARED float at(uint32_t anchor, uint32_t channel) const {
-    return element_as<float>(data, dtype, anchor * anchor_stride + channel * channel_stride);
-  }
-};
-
+// WINNOW_EACH_LANE is for a loop that the GPU should unroll, and that the CPU vectorizes only if it is not unrolled.
 #ifdef __CUDA_ARCH__
 #define WINNOW_UNROLL _Pragma("unroll")
+#define WINNOW_EACH_LANE _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define WINNOW_UNROLL
+#define WINNOW_EACH_LANE
 #else
 #define WINNOW_UNROLL
+#define WINNOW_EACH_LANE _Pragma("GCC unroll 1")
 #endif
 
-inline constexpr uint32_t kNoClass = UINT32_MAX;
+/// In place of a label, as kNoClass is: the row belongs to no image.
+inline constexpr uint32_t kNoImage = kNoClass - 1;
 
-/// One image as a kernel reads it.
+/// One level of one image, as a kernel reads it. Anchors are counted from the level's first.
 struct Head {
-  Plane boxes, scores;  ///< The same tensor, but for `Layout::kBoxesScores`.
+  Level level;
+  Plane priors;
+  Columns columns;
   suppression::ThresholdTable thresholds;
   float lowest_floor;  ///< Of those thresholds. No score at or below it makes a candidate.
-  /// A stored score at or below this, times its objectness, makes no candidate. NaN if there is no such number.
-  float lowest_stored_score;
-  uint32_t anchors, classes, extras;
-  uint32_t first_class, first_extra, angle;  ///< Channels.
-  uint32_t background;                       ///< Or kNoClass.
+  float stored_floor;  ///< Its `stored_floor`; NaN if no class column decides whether an anchor is a candidate.
   float scale_x, scale_y;
-  Layout layout;
+  suppression::RawBox<float> delta_weights;
+  uint32_t image, image_count;  ///< The count is 0 unless the rows say whose they are.
   Activation activation;
   BoxFormat format;
+  Scoring scoring;
+  BoxCoding coding;
   bool multi_label;
+
+  /// What an anchor's class scores are multiplied by.
+  WINNOW_SHARED float factor(uint32_t anchor) const {
+    return scoring == Scoring::kTimesObjectness ? level.scores.at(anchor, columns.score) : 1;
+  }
+
+  /// For a softmax that has a `stored_floor`. NaN unless it is finite, so that nothing is ruled out against it.
+  WINNOW_SHARED float background_logit(uint32_t anchor) const {
+    const float background = level.scores.at(anchor, columns.background);
+    return std::isfinite(background) ? background : NAN;
+  }
 };
 
 WINNOW_SHARED float sigmoid(float logit) {
@@ -90,7 +96,7 @@ WINNOW_SHARED void choose(const Head& head, const LabelGroups& groups, ScoreOf s
   // A NaN is the best, as in NumPy, so that NMS gets to report it.
   uint32_t best_label = 0;
   float best = -INFINITY;
-  groups.for_each(head.classes, [&](uint32_t from, uint32_t end) {
+  groups.for_each(head.columns.classes, [&](uint32_t from, uint32_t end) {
     for (uint32_t first = from; first < end; first += kAtOnce) {
       float scores[kAtOnce];  // NOLINT(modernize-avoid-c-arrays): device code.
       WINNOW_UNROLL
@@ -101,7 +107,7 @@ WINNOW_SHARED void choose(const Head& head, const LabelGroups& groups, ScoreOf s
       for (; may_pass != 0; may_pass &= may_pass - 1) {
         const uint32_t label = first + static_cast<uint32_t>(lowest_bit(may_pass));
         if (label >= end) break;
-        if (label == head.background) continue;
+        if (label == head.columns.background) continue;
         const float score = kAtOnce == 1 ? scores[0] : score_of(label);
         if (head.multi_label) {
           offer(label, score);
@@ -115,42 +121,63 @@ WINNOW_SHARED void choose(const Head& head, const LabelGroups& groups, ScoreOf s
   offer(best_label, best);  // -inf never passes.
 }
 
-/// Calls `visit(label, score)` for each of the anchor's candidates, by rising label. The label is kNoClass where the
-/// head gives one that is not a whole number in [0, 2^31).
+/// `otherwise` unless the number is whole and in [0, 2^31).
+WINNOW_SHARED uint32_t as_index(float number, uint32_t otherwise) {
+  return number >= 0 && number < 0x1p31F && number == floorf(number) ? static_cast<uint32_t>(number) : otherwise;
+}
+
+/// The first class with the greatest number. A NaN is never that.
+WINNOW_SHARED uint32_t greatest_class(const Head& head, uint32_t anchor) {
+  uint32_t best_label = 0;
+  float best = -INFINITY;
+  for (uint32_t label = 0; label < head.columns.classes; ++label) {
+    const float number = head.level.scores.at(anchor, head.columns.first_class + label);
+    if (number > best) best = number, best_label = label;
+  }
+  return best_label;
+}
+
+/// For the layouts in which one column is the score.
+template <class Visit>
+WINNOW_SHARED void offer_one_score(const Head& head, uint32_t anchor, Visit& visit) {
+  const Plane& plane = head.level.scores;
+  const float score = plane.at(anchor, head.columns.score);
+  if (score <= head.lowest_floor) return;
+  const uint32_t label = head.scoring == Scoring::kLabelled ? as_index(plane.at(anchor, head.columns.label), kNoClass)
+                                                            : greatest_class(head, anchor);
+  if (!passes(score, head.thresholds.of(label))) return;
+  const uint32_t image = head.image_count == 0 ? head.image : as_index(plane.at(anchor, 0), kNoImage);
+  if (image == head.image || image >= head.image_count) visit(image == head.image ? label : kNoImage, score);
+}
+
+/// Calls `visit(label, score)` for each of the anchor's candidates, by rising label. The label is kNoClass or kNoImage
+/// where the head gives a class or an image that cannot be one.
 template <uint32_t kAtOnce = 1, class Visit>
 WINNOW_SHARED void for_each_candidate(const Head& head, uint32_t anchor, const LabelGroups& groups, Visit visit) {
-  if (head.layout == Layout::kEndToEnd) {
-    const float score = head.scores.at(anchor, 4);
-    const float given = head.scores.at(anchor, 5);
-    const uint32_t label =
-        given >= 0 && given < 0x1p31F && given == floorf(given) ? static_cast<uint32_t>(given) : kNoClass;
-    if (passes(score, head.thresholds.of(label))) visit(label, score);
-    return;
-  }
-  const Plane& plane = head.scores;
-  const int64_t first = anchor * plane.anchor_stride + head.first_class * plane.channel_stride;
+  if (head.scoring == Scoring::kLabelled || head.scoring == Scoring::kObjectness)
+    return offer_one_score(head, anchor, visit);
+  const Plane& plane = head.level.scores;
   if (head.activation == Activation::kNone) {
-    const float objectness = head.layout == Layout::kYolov5 ? plane.at(anchor, 4) : 1;
-    return with_floats(plane.data, plane.dtype, [&](const auto* elements) {
+    const int64_t first = plane.index(anchor, head.columns.first_class);
+    const float objectness = head.factor(anchor);
+    return plane.with_values([&](const auto& values) {
       choose<kAtOnce>(
-          head, groups,
-          [&](uint32_t label) {
-            return objectness * static_cast<float>(widen(elements[first + label * plane.channel_stride]));
-          },
+          head, groups, [&](uint32_t label) { return objectness * values[first + label * plane.channel_stride]; },
           visit);
     });
   }
-  const auto logit = [&](uint32_t label) { return plane.at(anchor, head.first_class + label); };
+  const auto logit = [&](uint32_t label) { return plane.at(anchor, label); };
   if (head.activation == Activation::kSigmoid)
     return choose<1>(
         head, groups, [&](uint32_t label) { return sigmoid(logit(label)); }, visit);
   float top = -INFINITY;
-  for (uint32_t label = 0; label < head.classes; ++label) top = logit(label) > top ? logit(label) : top;
+  for (uint32_t label = 0; label < head.columns.classes; ++label) top = logit(label) > top ? logit(label) : top;
   double sum = 0;
-  for (uint32_t label = 0; label < head.classes; ++label) sum += exp_of_difference(logit(label), top);
+  for (uint32_t label = 0; label < head.columns.classes; ++label) sum += exp_of_difference(logit(label), top);
   const double scale = 1 / sum;
+  // One NaN makes all scores NaN, so every group counts.
   choose<1>(
-      head, groups, [&](uint32_t label) { return static_cast<float>(exp_of_difference(logit(label), top) * scale); },
+      head, {}, [&](uint32_t label) { return static_cast<float>(exp_of_difference(logit(label), top) * scale); },
       visit);
 }
 
@@ -159,25 +186,6 @@ struct DecodedBox {
   float numbers[5];  // NOLINT(modernize-avoid-c-arrays): device code.
   uint32_t count;
 };
-
-WINNOW_SHARED DecodedBox decode_box(const Head& head, uint32_t anchor) {
-  const bool rotated = head.format == BoxFormat::kCxcywha;
-  const Plane& plane = head.boxes;
-  const DecodedBox stored = with_floats(plane.data, plane.dtype, [&](const auto* elements) {
-    const auto at = [&](uint32_t channel) {
-      return static_cast<float>(widen(elements[anchor * plane.anchor_stride + channel * plane.channel_stride]));
-    };
-    return DecodedBox{{at(0), at(1), at(2), at(3), rotated ? at(head.angle) : 0}, 0};
-  });
-  const bool y_first = head.format == BoxFormat::kYxyx;
-  const float even = y_first ? head.scale_y : head.scale_x;
-  const float odd = y_first ? head.scale_x : head.scale_y;
-  const RawBox<float> raw{stored.numbers[0] * even, stored.numbers[1] * odd, stored.numbers[2] * even,
-                          stored.numbers[3] * odd};
-  if (rotated) return {{raw.a + 0.0F, raw.b + 0.0F, raw.c, raw.d, stored.numbers[4]}, 5};  // A centre is never -0.
-  const RawBox<float> corners = corners_of(raw, head.format);
-  return {{corners.a, corners.b, corners.c, corners.d, 0}, 4};
-}
 
 /// One image's candidates, as the arrays of a frame.
 struct Candidates {

@@ -6,6 +6,7 @@
 #include "common/padding.h"
 #include "detect/head.h"
 #include "detect/source_image.h"
+#include "detect/suspicion.h"
 
 namespace winnow::decoding {
 
@@ -17,15 +18,26 @@ struct Kept {
   uint32_t count;
 };
 
+/// Of kNoClass or kNoImage.
+WINNOW_SHARED ImageStatus status_of_label(uint32_t label) {
+  return label == kNoImage ? ImageStatus::kNoSuchImage : ImageStatus::kFractionalClass;
+}
+
 struct Images {
-  Head first;
-  int64_t boxes_step, scores_step;  ///< In bytes, from one image to the next.
+  Head first;           ///< The first level of the first image.
+  const Level* levels;  ///< All of that image's, if there are several.
+  uint32_t level_count;
+  uint32_t level_anchors[kMostLevels];  // NOLINT(modernize-avoid-c-arrays): device code.
   /// A width and a height for each image, or with a stride of 0 for all. If its data is null, `size` stands for all.
   suppression::Column sizes;
-  ImageSize size;  ///< Zeros if there is none, as is the next.
+  const Transform* transforms;  ///< One for each image. If null, `transform` stands for all.
+  Transform transform;          ///< Zeros if there is none, as are the next two.
+  ImageSize size;
   ImageSize network;
+  Suspicion suspicion;
   Resize resize;
   bool normalized;
+  bool clips;
 
   /// Zeros if there is none, or if it is not two positive whole numbers.
   WINNOW_SHARED ImageSize size_of(size_t image) const {
@@ -39,32 +51,57 @@ struct Images {
     return read.width != 0 && read.height != 0 ? read : ImageSize{};
   }
 
-  WINNOW_SHARED Fit fit(const ImageSize& image) const { return {network.width != 0 ? network : image, image, resize}; }
+  WINNOW_SHARED bool has_transforms() const { return transform.gain_x != 0; }
+
+  /// Of an image that has a size or a transform.
+  WINNOW_SHARED Fit fit(size_t image, const ImageSize& own) const {
+    Fit out = has_transforms() ? Fit(transforms != nullptr ? transforms[image] : transform)
+                               : Fit(network.width != 0 ? network : own, own, resize);
+    if (clips) out.clip_to(own);
+    return out;
+  }
 
   /// The host checks sizes that it can see. This is for those that only the device can.
   WINNOW_SHARED bool has_bad_size(size_t image) const {
     if (sizes.data == nullptr) return false;
     const ImageSize own = size_of(image);
     if (own.width == 0) return true;
-    return first.format == BoxFormat::kCxcywha &&
-           (network.width != 0 ? !fit(own).keeps_angles() : own.width != own.height);
+    return first.format == BoxFormat::kCxcywha && !has_transforms() &&
+           (network.width != 0 ? !fit(image, own).keeps_angles() : own.width != own.height);
   }
 
-  WINNOW_SHARED Head head(size_t image) const {
-    Head out = first;
-    out.boxes.data = static_cast<const char*>(first.boxes.data) + static_cast<int64_t>(image) * boxes_step;
-    out.scores.data = static_cast<const char*>(first.scores.data) + static_cast<int64_t>(image) * scores_step;
+  /// What the head's coordinates are multiplied by.
+  WINNOW_SHARED float unit_of(size_t image, uint32_t axis) const {
     const ImageSize unit = !normalized ? ImageSize{} : network.width != 0 ? network : size_of(image);
-    out.scale_x = unit.width != 0 ? static_cast<float>(unit.width) : 1;
-    out.scale_y = unit.width != 0 ? static_cast<float>(unit.height) : 1;
-    return out;
+    return unit.width != 0 ? static_cast<float>(axis == 0 ? unit.width : unit.height) : 1;
+  }
+
+  /// Turns a copy of `first` into another level or image.
+  WINNOW_SHARED void point(Head& head, size_t image, uint32_t level) const {
+    head.level = level > 0 ? levels[level] : first.level;
+    head.priors = first.priors;
+    head.level.boxes.skip_images(image);
+    head.level.scores.skip_images(image);
+    head.priors.skip_images(image);
+    head.image = static_cast<uint32_t>(image);
+    head.scale_x = unit_of(image, 0);
+    head.scale_y = unit_of(image, 1);
   }
 
   /// Of an anchor that NMS refused.
   WINNOW_SHARED ImageStatus status_of(suppression::Fault fault) const {
-    // The usual message would suggest a box_format, which this layout fixes.
-    if (fault == suppression::Fault::kSwapped && first.layout == Layout::kEndToEnd) return ImageStatus::kSwappedInHead;
-    return suppression::status_of(fault, first.format);
+    const ImageStatus status = suppression::status_of(fault, first.format);
+    // The usual message would suggest xywh, which no such head has.
+    const bool blames_layout = first.scoring == Scoring::kLabelled || first.coding != BoxCoding::kPlain;
+    return status == ImageStatus::kSwappedCorners && blames_layout ? ImageStatus::kSwappedInHead : status;
+  }
+
+  /// Of the detection at `place`, if that is among the best.
+  WINNOW_SHARED uint32_t clues_at(size_t image, const Kept& kept, uint32_t place) const {
+    if (place >= lesser(kept.count, kSuspectDetections)) return 0;
+    const bool is_rotated = first.format == BoxFormat::kCxcywha;
+    return clues_of(kept.boxes + size_t{place} * (is_rotated ? 5 : 4), is_rotated, kept.scores[place],
+                    unit_of(image, 0), unit_of(image, 1));
   }
 
   /// Writes an image's detections to the rows of `out` from `first_row` on.
@@ -82,24 +119,38 @@ struct Images {
 
     const auto numbers = static_cast<uint32_t>(numbers_per_box(first.format));
     const ImageSize own = size_of(image);
-    const auto map_boxes = [&](auto map) {
-      for (uint32_t at = share.first; at < kept.count * numbers; at += share.step)
-        out.boxes[first_row * numbers + at] = map(kept.boxes[at], at);
-    };
-    if (own.width == 0) {
-      map_boxes([](float number, uint32_t /*at*/) { return number; });
-    } else {
-      map_boxes([numbers, to_image = fit(own)](float number, uint32_t at) {
-        return to_image.undo(number, at % numbers, numbers == 5);
-      });
+    const bool moves = own.width != 0 || has_transforms();
+    const Fit to_image = moves ? fit(image, own) : Fit(Transform{});
+    for (uint32_t at = share.first; at < kept.count * numbers; at += share.step) {
+      const float number = kept.boxes[at];
+      out.boxes[first_row * numbers + at] = moves ? to_image.undo(number, at % numbers, numbers == 5) : number;
     }
 
-    if (first.extras == 0) return;
-    const Plane plane = head(image).boxes;
-    for (size_t at = share.first; at < size_t{kept.count} * first.extras; at += share.step) {
-      const uint32_t anchor = candidates.anchors[kept.rows[at / first.extras]];
-      out.extras[first_row * first.extras + at] =
-          plane.at(anchor, first.first_extra + static_cast<uint32_t>(at % first.extras));
+    const Columns& columns = first.columns;
+    copy_columns(image, candidates, kept, columns.first_extra, columns.extras, out.extras, first_row, share,
+                 [](float number, uint32_t /*column*/) { return number; });
+    copy_columns(image, candidates, kept, columns.first_keypoint, columns.keypoints * columns.numbers_per_keypoint,
+                 out.keypoints, first_row, share, [&](float number, uint32_t column) {
+                   const uint32_t axis = column % columns.numbers_per_keypoint;
+                   if (axis == 2 || std::isnan(number)) return number;
+                   const float place = number * unit_of(image, axis);
+                   return moves ? to_image.undo_place(place, axis) : place;
+                 });
+  }
+
+ private:
+  /// Writes `convert(number, column)` for `count` columns of each detection. Only a head in one tensor has such
+  /// columns, so its first level reaches all anchors.
+  template <class Convert>
+  WINNOW_SHARED void copy_columns(size_t image, const Candidates& candidates, const Kept& kept, uint32_t first_column,
+                                  uint32_t count, float* out, size_t first_row, Share share, Convert convert) const {
+    if (count == 0) return;
+    Plane plane = first.level.boxes;
+    plane.skip_images(image);
+    for (size_t at = share.first; at < size_t{kept.count} * count; at += share.step) {
+      const auto column = static_cast<uint32_t>(at % count);
+      out[first_row * count + at] =
+          convert(plane.at(candidates.anchors[kept.rows[at / count]], first_column + column), column);
     }
   }
 };

@@ -4,14 +4,12 @@
 
 namespace winnow::decoding {
 
-/// Throws for options that are out of range or make no sense together.
-void check_options(const DetectOptions& options);
+/// With the layout's defaults filled in. Throws for options that are out of range or make no sense together.
+DetectOptions checked_options(const DetectOptions& given);
 
-inline bool suppresses(const DetectOptions& options) {
-  return options.suppress.value_or(options.layout != Layout::kEndToEnd);
-}
-
-/// Of the four or five numbers in the head.
-BoxFormat format_of(const DetectOptions& options);
+/// Throws unless the sizes and transforms fit `images` images and the checked options. `late_sizes` are image sizes
+/// that only the kernels will read.
+void check_source_images(const DetectInput& input, const std::optional<ArrayView>& late_sizes,
+                         const DetectOptions& options, size_t images);
 
 }  // namespace winnow::decoding

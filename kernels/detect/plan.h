@@ -14,8 +14,10 @@
 namespace winnow::decoding {
 
 inline constexpr uint32_t kAnchorsPerBlock = 256;
-inline constexpr uint32_t kNoAnchor = UINT32_MAX;
 inline constexpr uint64_t kNoRefusal = UINT64_MAX;
+
+/// Of select, for one level of one image.
+WINNOW_SHARED uint32_t blocks_for(uint32_t anchors) { return greater(divide_up(anchors, kAnchorsPerBlock), 1U); }
 
 /// What the host hears of an image, in a call that waits.
 struct ImageOutcome {
@@ -49,7 +51,8 @@ struct Part {
 /// What select and trim find of an image.
 struct ImageState {
   uint64_t candidates;
-  uint32_t classless;  ///< The first anchor whose candidate has kNoClass, or kNoAnchor.
+  uint64_t
+      misfit;  ///< The first anchor whose candidate has kNoClass or kNoImage, and below it that label; or kNoRefusal.
   // Of the candidates that trim saw, and NMS will not.
   bool was_cut;
   uint64_t dropped;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "detect/scene.h"
 #include "nms/planner.h"
 
 namespace winnow {
@@ -16,7 +17,7 @@ Plans plan_parts(std::span<const PartTask> tasks, NmsStrategy strategy, MemoryPl
     const Request& request = *task.request;
     // Consecutive parts of one call share its tables.
     const bool continues = !parts.empty() && (&task - 1)->request == task.request;
-    const Images images = continues ? parts.back().images : request.images_on_device(task.head, task.scores, memory);
+    const Images images = continues ? parts.back().images : request.images_on_device(task.copies, memory);
 
     const size_t numbers = request.numbers_per_box();
     const size_t rows = task.count * task.capacity;
@@ -27,7 +28,8 @@ Plans plan_parts(std::span<const PartTask> tasks, NmsStrategy strategy, MemoryPl
                                  .indices = memory.take<int64_t>(task.count * most_kept),
                                  .boxes = memory.take<float>(task.count * most_kept * numbers),
                                  .scores = memory.take<float>(task.count * most_kept)};
-    const size_t blocks_each = std::max<size_t>(divide_up<size_t>(request.shape().anchors, kAnchorsPerBlock), 1);
+    size_t blocks_each = 0;
+    for (const Level& level : request.levels()) blocks_each += blocks_for(level.anchors);
     if (plan.block_count + task.count * blocks_each > INT32_MAX)
       throw Error(Code::kResourceExhausted, "the heads have too many anchors for one launch");
     parts.push_back({.images = images,
@@ -63,16 +65,14 @@ Plans plan_parts(std::span<const PartTask> tasks, NmsStrategy strategy, MemoryPl
 }
 
 PartTask padded_part(const Request& request, const std::optional<int64_t>& capacity) {
+  refuse_scene(request, "a padded call");
   const size_t output_rows = required_max_output(request.nms_options());
   check_capacity(capacity);
   const size_t asked = capacity.value_or(request.shape().anchors);
   const size_t room = std::min(asked, request.most_candidates());
   suppression::RowBudget().take(request.shape().images, room);
   const std::optional<int64_t>& max_candidates = request.nms_options().max_candidates;
-  const DetectInput& input = request.input();
   return {.request = &request,
-          .head = input.head.elements.data,
-          .scores = input.scores ? input.scores->elements.data : nullptr,
           .first = 0,
           .count = request.shape().images,
           .capacity = room,

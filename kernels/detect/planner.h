@@ -11,14 +11,13 @@ namespace winnow::decoding {
 /// What to make a Part of.
 struct PartTask {
   const Request* request;
-  const void* head;  ///< Of the whole call, where the device will find it; and so the next.
-  const void* scores;
   size_t first, count;  ///< Images of the call.
   size_t capacity;
   bool trims = false;
   size_t output_rows = 0;  ///< For each image.
   PaddedOutputs outputs{};
   ImageOutcome* outcomes = nullptr;
+  std::vector<const void*> copies{};  ///< For a call's first part: see `Request::images_on_device`.
 };
 
 struct Plans {
@@ -33,7 +32,8 @@ Plans plan_parts(std::span<const PartTask> tasks, NmsStrategy strategy, MemoryPl
 PartTask padded_part(const Request& request, const std::optional<int64_t>& capacity);
 
 inline PaddedShape shape_of(const PartTask& task) {
-  return {task.count, task.output_rows, task.request->numbers_per_box(), task.request->shape().extras};
+  const DetectShape& shape = task.request->shape();
+  return {task.count, task.output_rows, shape.numbers_per_box, shape.extras, 0, shape.keypoint_numbers};
 }
 
 }  // namespace winnow::decoding

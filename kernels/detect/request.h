@@ -10,22 +10,26 @@
 
 namespace winnow::decoding {
 
-/// Checked options and shapes. It refers to both, which must outlive it.
+/// Checked options and shapes. It refers to the input, which must outlive it.
 class Request {
  public:
   /// `late_sizes` are image sizes that only the kernels will read.
   Request(const DetectInput& input, const DetectOptions& options, const std::optional<ArrayView>& late_sizes = {});
 
   const DetectInput& input() const { return input_; }
+  /// With the layout's defaults filled in.
+  const DetectOptions& options() const { return options_; }
   const DetectShape& shape() const { return shape_; }
-  size_t numbers_per_box() const { return winnow::numbers_per_box(head_.format); }
+  std::span<const Level> levels() const { return map_.levels; }
+  size_t numbers_per_box() const { return shape_.numbers_per_box; }
   /// That one image can have.
-  size_t most_candidates() const { return shape_.anchors * (head_.multi_label ? shape_.classes : 1); }
+  size_t most_candidates() const { return shape_.anchors * (options_.multi_label ? shape_.classes : 1); }
   size_t most_kept(size_t candidates) const;
 
   Images images_on_host() const;
-  /// `head` and `scores` are where the kernels will find the two tensors.
-  Images images_on_device(const void* head, const void* scores, MemoryPlan& memory) const;
+  /// `copies` are where the kernels will find the input's tensors, in the order of `for_each_tensor`. If there are
+  /// none, they find them where they are.
+  Images images_on_device(std::span<const void* const> copies, MemoryPlan& memory) const;
 
   /// For NMS of the candidates.
   const NmsOptions& nms_options() const { return nms_options_; }
@@ -35,22 +39,32 @@ class Request {
   Detections no_detections(const ImageReport& report) const;
 
  private:
-  void read_shapes();
-  void read_channels(int64_t channels);
-  void check_sizes() const;
-  Error shape_error(const std::string& cause = "") const;
-  Images images(const void* head, const void* scores, const suppression::Thresholds* per_class,
-                const ImageSize* sizes) const;
+  void choose_thresholds();
+  Suspicion suspicion() const;
+  /// The tables are left for the caller to point to.
+  Images images() const;
 
   const DetectInput& input_;
-  const DetectOptions& options_;
+  const DetectOptions options_;
   const std::optional<ArrayView> late_sizes_;
-  bool channels_last_;
+  const HeadMap map_;
   DetectShape shape_;
-  Head head_{};
   NmsOptions nms_options_;
+  suppression::Thresholds usual_{};  ///< For choosing candidates, as are the next two.
   std::vector<suppression::Thresholds> per_class_;
+  float lowest_floor_ = 0;
 };
+
+/// Calls `visit(address, field, count)` for each array of detections, with its count for one of them.
+template <class Outputs, class Visit>
+void for_each_output(const DetectShape& shape, Outputs& outputs, Visit visit) {
+  visit(outputs.boxes, &Detections::boxes, shape.numbers_per_box);
+  visit(outputs.scores, &Detections::scores, 1);
+  visit(outputs.classes, &Detections::classes, 1);
+  visit(outputs.indices, &Detections::indices, 1);
+  visit(outputs.extras, &Detections::extras, shape.extras);
+  visit(outputs.keypoints, &Detections::keypoints, shape.keypoint_numbers);
+}
 
 inline Error within_image(const Error& error, size_t image) {
   return error.in_frame("image", static_cast<int64_t>(image));

@@ -56,7 +56,7 @@ Suppressed suppress_frame(CpuContext& context, const Input& input, const NmsOpti
   CpuScratch scratch(context, read_scratch_bytes(input) + Arena::room_for<uint64_t>(rows) +
                                   Arena::room_for<float>(rows) + Arena::room_for<uint32_t>(rows) +
                                   suppress_scratch_bytes(rows));
-  const auto [candidates, keys, dropped] = read_rows(input, scratch, stop);
+  const auto [candidates, keys, dropped, doubts] = read_rows(input, scratch, stop);
   const std::span<const uint64_t> order = sort_by_high_half(keys, scratch.take<uint64_t>(rows))
                                               .first(std::min<size_t>(keys.size(), cap_of(options.max_candidates)));
 
@@ -89,7 +89,9 @@ Suppressed suppress_frame(CpuContext& context, const Input& input, const NmsOpti
   if (gives_boxes) give_boxes(input, candidates, scores, result, stop);
   if (options.return_overlap) result.overlap = overlaps_with_keepers(candidates, result.keeper, stop);
   if (!options.return_keeper) result.keeper = std::vector<int64_t>();
-  return {std::move(result), static_cast<uint32_t>(keys.size())};
+  const auto count = static_cast<uint32_t>(keys.size());
+  result.warnings = warnings_in(doubts.warnings(count));
+  return {std::move(result), count, doubts};
 }
 
 }  // namespace suppression

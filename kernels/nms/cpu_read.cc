@@ -82,6 +82,7 @@ ReadRows read_frame(const Input& input, Arena& scratch, const StopCheck& stop) {
     if (row.fate == Fate::kRefused) throw RowError(index, row.fault, input.format);
     if (row.fate == Fate::kDropped) ++out.dropped;
     if (row.fate != Fate::kCandidate) continue;
+    out.doubts.count(row);
     std::memcpy(corners + size_t{4} * index, &row.box, sizeof(Box));
     labels[index] = row.label;
     thresholds[index] = row.iou_threshold;

@@ -19,6 +19,7 @@ inline constexpr size_t kOverlapCost = 100;
 struct Suppressed {
   NmsResult result;
   uint32_t candidates;  ///< The valid rows that passed the score threshold.
+  Doubts doubts;
 };
 
 /// All the steps below, for a contiguous frame and options that have been checked. Throws a RowError for a refused row.
@@ -54,6 +55,7 @@ struct ReadRows {
   Candidates candidates;
   std::span<uint64_t> keys;  ///< Of the rows that take part, in row order.
   int64_t dropped;
+  Doubts doubts{};
 };
 
 size_t read_scratch_bytes(const Input& input);

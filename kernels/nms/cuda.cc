@@ -64,7 +64,7 @@ class Admitted {
 Outcome<NmsCounts> counts_of(const Summary& summary, const NmsOptions& options) {
   const Census& census = summary.census;
   if (census.refusal != kNone) return RowError(census.refused_row(), census.fault(), options.box_format);
-  return NmsCounts{summary.kept, census.dropped, summary.truncated != 0};
+  return NmsCounts{summary.kept, census.dropped, summary.truncated != 0, census.warnings()};
 }
 
 /// Calls `visit(address, result, count)` for each array of an answer with `kept` rows.
@@ -130,6 +130,7 @@ std::vector<Outcome<NmsResult>> nms(CudaContext& context, std::span<const NmsTas
     NmsResult& result = outcome.value();
     result.truncated = counts.value().truncated;
     result.dropped = counts.value().dropped;
+    result.warnings = warnings_in(counts.value().warnings);
     for_each_output(admitted.tasks[i], counts.value().kept, result,
                     [&]<class T>(T*& address, std::vector<T>& values, size_t count) {
                       values.assign(batch.on_host(address), batch.on_host(address) + count);

@@ -41,7 +41,10 @@ __device__ inline Census warp_total(const Census& part) {
   const uint32_t refusal = ballot(part.refusal != kNone) == 0
                                ? kNone
                                : warp_fold(part.refusal, [](uint32_t a, uint32_t b) { return lesser(a, b); });
-  return {warp_sum(part.candidates), warp_sum(part.dropped), refusal};
+  const Doubts doubts = ballot((part.doubts.coarse | part.doubts.overturning) != 0) == 0
+                            ? Doubts{}
+                            : Doubts{warp_sum(part.doubts.coarse), warp_sum(part.doubts.overturning)};
+  return {warp_sum(part.candidates), warp_sum(part.dropped), refusal, doubts};
 }
 
 template <class Rule>
@@ -58,7 +61,9 @@ __device__ void load_chunk(const Task& task, RankShared& shared) {
     if (task.frame.max_per_class != kNone) task.class_table()[2 * index] = task.class_table()[2 * index + 1] = kNone;
   }
   const uint32_t refusal = row.fate == Fate::kRefused ? refusal_of(index, row.fault) : kNone;
-  const Census census = warp_total({row.fate == Fate::kCandidate, row.fate == Fate::kDropped, refusal});
+  Doubts doubts{};
+  doubts.count(row);
+  const Census census = warp_total({row.fate == Fate::kCandidate, row.fate == Fate::kDropped, refusal, doubts});
   if (lane() == 0 && index < task.rows()) task.censuses()[index / kStrip] = census;
   write_run(task, row.fate == Fate::kCandidate ? sort_key(row.score, index) : uint64_t{kNone} << 32 | index, shared);
 }
@@ -89,8 +94,10 @@ __device__ void take_census(const Task& task, RankShared& all_shared) {
 #pragma unroll 4
   for (uint32_t strip = threadIdx.x; strip * kStrip < task.rows(); strip += kChunk) {
     const Census census = task.censuses()[strip];
-    share = {share.candidates + census.candidates, share.dropped + census.dropped,
-             lesser(share.refusal, census.refusal)};
+    share = {share.candidates + census.candidates,
+             share.dropped + census.dropped,
+             lesser(share.refusal, census.refusal),
+             {share.doubts.coarse + census.doubts.coarse, share.doubts.overturning + census.doubts.overturning}};
   }
   share = warp_total(share);
   __syncthreads();
@@ -98,6 +105,8 @@ __device__ void take_census(const Task& task, RankShared& all_shared) {
     atomicAdd(&shared.candidates, share.candidates);
     atomicAdd(&shared.dropped, share.dropped);
     atomicMin(&shared.refusal, share.refusal);
+    atomicAdd(&shared.doubts.coarse, share.doubts.coarse);
+    atomicAdd(&shared.doubts.overturning, share.doubts.overturning);
   }
   __syncthreads();
   if (threadIdx.x != 0) return;

@@ -71,7 +71,9 @@ class SmallFrame {
       if (lane() == 0) atomicMin(&shared_.least_edges[edge], ascending_key(least));
     }
     const auto candidates = static_cast<uint32_t>(__syncthreads_count(takes_part_));
-    return {candidates, static_cast<uint32_t>(__syncthreads_count(row.fate == Fate::kDropped)), shared_.refusal};
+    const auto dropped = static_cast<uint32_t>(__syncthreads_count(row.fate == Fate::kDropped));
+    const auto coarse = static_cast<uint32_t>(may_round(input) ? __syncthreads_count(takes_part_ && row.is_coarse) : 0);
+    return {candidates, dropped, shared_.refusal, {coarse, 0}};
   }
 
   __device__ bool is_beaten_by(uint32_t row) const { return (uint64_t{shared_.score_keys[row]} << 32 | row) < key_; }

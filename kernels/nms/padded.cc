@@ -95,8 +95,8 @@ void nms_padded(CpuContext& context, const PaddedNmsTask& task, const PaddedOutp
     const Input input = frames.input_of(first, frame, count);
     Summary summary{};
     try {
-      const auto [result, candidates] = suppress_frame(context, input, options, frames.gives_boxes, stop);
-      summary = {{candidates, static_cast<uint32_t>(result.dropped), kNone},
+      const auto [result, candidates, doubts] = suppress_frame(context, input, options, frames.gives_boxes, stop);
+      summary = {{candidates, static_cast<uint32_t>(result.dropped), kNone, doubts},
                  static_cast<uint32_t>(result.indices.size()),
                  result.truncated};
       const auto put = [frame](const auto& values, auto* array, size_t each) {

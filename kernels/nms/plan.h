@@ -28,7 +28,9 @@ struct Census {
   uint32_t candidates;
   uint32_t dropped;
   uint32_t refusal;  ///< The `refusal_of` the first refused row, or kNone.
+  Doubts doubts;
 
+  WINNOW_SHARED WarningSet warnings() const { return doubts.warnings(candidates); }
   WINNOW_SHARED uint32_t refused_row() const { return refusal / kFaultCount; }
   WINNOW_SHARED Fault fault() const { return static_cast<Fault>(refusal % kFaultCount); }
   /// The candidates that take part: none if a row was refused.

@@ -114,7 +114,27 @@ struct Row {
   float iou_threshold;
   Fate fate;
   Fault fault;
+  bool is_coarse;  ///< `Rounding::kCoarse`
+  bool overturns;  ///< Its angle is beyond a full turn.
 };
+
+/// Counts the candidates that look like a mistake. A few do in any frame of random boxes.
+struct Doubts {
+  uint32_t coarse, overturning;
+
+  WINNOW_SHARED void count(const Row& row) {
+    coarse += row.fate == Fate::kCandidate && row.is_coarse ? 1 : 0;
+    overturning += row.fate == Fate::kCandidate && row.overturns ? 1 : 0;
+  }
+
+  WINNOW_SHARED WarningSet warnings(uint32_t candidates) const {
+    return (coarse > candidates / 10 ? kWarn<WarningKind::kRounding> : 0) |
+           (overturning > candidates / 10 ? kWarn<WarningKind::kDegrees> : 0);
+  }
+};
+
+/// With a margin for an angle of 2 pi that was rounded up.
+WINNOW_SHARED bool is_beyond_full_turn(float angle) { return fabsf(angle) > 6.3F; }
 
 inline constexpr float kMaxCoordinate = 1e9F;
 
@@ -188,21 +208,38 @@ WINNOW_SHARED Fault fault_of(const Box& box, float score) {
   return is_within(kMaxCoordinate) ? Fault::kSwapped : is_within(FLT_MAX) ? Fault::kTooFar : Fault::kNotFinite;
 }
 
-/// Whether float32 has moved a coordinate beyond 1e5 by over 1% of its box's side. `rounded` is shifted.
-WINNOW_SHARED bool loses_precision(const Input& input, uint32_t index, const RawBox<float>& rounded) {
+/// How far float32 has moved a box's coordinates.
+enum class Rounding {
+  kFine,
+  kCoarse,     ///< One has moved by over 1% of the box's side.
+  kImprecise,  ///< One beyond 1e5 has.
+};
+
+/// False if float32 holds the coordinates exactly.
+WINNOW_SHARED bool may_round(const Input& input) {
   const DType dtype = input.boxes.dtype;
-  if (input.shift_count == 0 && dtype != DType::kFloat64 && dtype != DType::kInt32 && dtype != DType::kInt64)
-    return false;
+  return input.shift_count != 0 || dtype == DType::kFloat64 || dtype == DType::kInt32 || dtype == DType::kInt64;
+}
+
+/// `rounded` is shifted.
+WINNOW_SHARED Rounding rounding_of(const Input& input, uint32_t index, const RawBox<float>& rounded) {
+  if (!may_round(input)) return Rounding::kFine;
   const RawBox<double> given = shifted(input, index, read_raw_box<double>(input, index));
-  const auto loss = [](double value, float got) { return fabs(value) > 1e5 ? fabs(value - got) : 0.0; };
   const RawBox<double> exact = corners_of(given, input.format);
   double width = fabs(exact.c - exact.a);
   double height = fabs(exact.d - exact.b);
-  if (width == 0 || height == 0) return false;
+  if (width == 0 || height == 0) return Rounding::kFine;
   if (input.format == BoxFormat::kCxcywha) width = height = lesser(width, height);
   const bool y_first = input.format == BoxFormat::kYxyx;
-  return greater(loss(given.a, rounded.a), loss(given.c, rounded.c)) > 0.01 * (y_first ? height : width) ||
-         greater(loss(given.b, rounded.b), loss(given.d, rounded.d)) > 0.01 * (y_first ? width : height);
+  const double even = y_first ? height : width;
+  const double odd = y_first ? width : height;
+  const auto of = [](double value, float got, double side) {
+    return fabs(value - got) <= 0.01 * side ? Rounding::kFine
+           : fabs(value) > 1e5              ? Rounding::kImprecise
+                                            : Rounding::kCoarse;
+  };
+  return greater(greater(of(given.a, rounded.a, even), of(given.c, rounded.c, even)),
+                 greater(of(given.b, rounded.b, odd), of(given.d, rounded.d, odd)));
 }
 
 /// False if the class is not a whole number that int64 holds.
@@ -229,7 +266,9 @@ WINNOW_SHARED void judge(const Input& input, uint32_t index, const RawBox<float>
   };
   if (fault != Fault::kNone && (fault != Fault::kSwapped || input.invalid != InvalidRows::kRepair))
     return fail(fault, input.invalid != InvalidRows::kReject);
-  if (loses_precision(input, index, numbers)) return fail(Fault::kImprecise, false);
+  const Rounding rounding = rounding_of(input, index, numbers);
+  if (rounding == Rounding::kImprecise) return fail(Fault::kImprecise, false);
+  row.is_coarse = rounding == Rounding::kCoarse;
   if (!whole_label) return fail(Fault::kFractionalClass, false);
 
   const Thresholds thresholds = input.thresholds.of(row.label);
@@ -275,6 +314,7 @@ WINNOW_SHARED Row read_any_row(const Input& input, uint32_t index, const RawBox<
   if (fault == Fault::kSwapped && width >= 0 && height >= 0) fault = Fault::kNone;
   judge(input, index, numbers, whole_label, fault, row);
   if (row.fate != Fate::kCandidate) return row;
+  row.overturns = is_beyond_full_turn(angle);
   *shape = {cx, cy, fabsf(width), fabsf(height), angle, shared_sin_cos(angle)};
   row.box = hull_of(*shape);
   return row;

@@ -57,6 +57,7 @@ class Reader {
     } else if constexpr (std::is_same_v<Value, int64_t>) {
       from(int32_t());
       from(uint8_t());
+      from(int8_t());
     }
   }
 

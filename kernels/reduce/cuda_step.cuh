@@ -40,6 +40,7 @@ __device__ void with_source(const Step& step, Visit visit) {
   } else if constexpr (std::is_same_v<Value, int64_t>) {
     if (step.job.dtype == DType::kInt32) return visit(static_cast<const int32_t*>(data));
     if (step.job.dtype == DType::kUInt8) return visit(static_cast<const uint8_t*>(data));
+    if (step.job.dtype == DType::kInt8) return visit(static_cast<const int8_t*>(data));
   }
   visit(static_cast<const Value*>(data));
 }

@@ -26,7 +26,8 @@ static_assert(are_twins<DType, v1::DType>(v1::DType_ARRAYSIZE, {{DType::kFloat32
                                                                 {DType::kFloat64, v1::DTYPE_FLOAT64},
                                                                 {DType::kInt32, v1::DTYPE_INT32},
                                                                 {DType::kInt64, v1::DTYPE_INT64},
-                                                                {DType::kUInt8, v1::DTYPE_UINT8}}));
+                                                                {DType::kUInt8, v1::DTYPE_UINT8},
+                                                                {DType::kInt8, v1::DTYPE_INT8}}));
 static_assert(are_twins<Backend, v1::Backend>(v1::Backend_ARRAYSIZE,
                                               {{Backend::kCpu, v1::BACKEND_CPU}, {Backend::kCuda, v1::BACKEND_CUDA}}));
 static_assert(are_twins<BoxFormat, v1::BoxFormat>(v1::BoxFormat_ARRAYSIZE,
@@ -57,18 +58,26 @@ static_assert(are_twins<ReduceOp, v1::ReduceOp>(v1::ReduceOp_ARRAYSIZE,
                                                  {ReduceOp::kTopK, v1::REDUCE_OP_TOPK},
                                                  {ReduceOp::kSoftmax, v1::REDUCE_OP_SOFTMAX},
                                                  {ReduceOp::kLogSumExp, v1::REDUCE_OP_LOGSUMEXP}}));
-static_assert(are_twins<Layout, v1::Layout>(v1::Layout_ARRAYSIZE, {{Layout::kYolov8, v1::LAYOUT_YOLOV8},
-                                                                   {Layout::kYolov8Obb, v1::LAYOUT_YOLOV8_OBB},
-                                                                   {Layout::kYolov5, v1::LAYOUT_YOLOV5},
-                                                                   {Layout::kEndToEnd, v1::LAYOUT_END_TO_END},
-                                                                   {Layout::kBoxesScores, v1::LAYOUT_BOXES_SCORES}}));
+static_assert(are_twins<Layout, v1::Layout>(v1::Layout_ARRAYSIZE,
+                                            {{Layout::kYolov8, v1::LAYOUT_YOLOV8},
+                                             {Layout::kYolov8Obb, v1::LAYOUT_YOLOV8_OBB},
+                                             {Layout::kYolov5, v1::LAYOUT_YOLOV5},
+                                             {Layout::kEndToEnd, v1::LAYOUT_END_TO_END},
+                                             {Layout::kBoxesScores, v1::LAYOUT_BOXES_SCORES},
+                                             {Layout::kDetr, v1::LAYOUT_DETR},
+                                             {Layout::kRtdetr, v1::LAYOUT_RTDETR},
+                                             {Layout::kYolov7EndToEnd, v1::LAYOUT_YOLOV7_END_TO_END},
+                                             {Layout::kYolox, v1::LAYOUT_YOLOX},
+                                             {Layout::kYolov8Strides, v1::LAYOUT_YOLOV8_STRIDES},
+                                             {Layout::kPriors, v1::LAYOUT_PRIORS}}));
 static_assert(are_twins<Activation, v1::Activation>(v1::Activation_ARRAYSIZE,
                                                     {{Activation::kNone, v1::ACTIVATION_NONE},
                                                      {Activation::kSigmoid, v1::ACTIVATION_SIGMOID},
                                                      {Activation::kSoftmax, v1::ACTIVATION_SOFTMAX}}));
 static_assert(are_twins<Resize, v1::Resize>(v1::Resize_ARRAYSIZE, {{Resize::kLetterbox, v1::RESIZE_LETTERBOX},
                                                                    {Resize::kTopLeft, v1::RESIZE_TOP_LEFT},
-                                                                   {Resize::kStretch, v1::RESIZE_STRETCH}}));
+                                                                   {Resize::kStretch, v1::RESIZE_STRETCH},
+                                                                   {Resize::kUltralytics, v1::RESIZE_ULTRALYTICS}}));
 
 }  // namespace
 }  // namespace winnow::wire

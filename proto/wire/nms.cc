@@ -83,6 +83,7 @@ NmsResult from_wire(const v1::FrameResult& result, TensorReader& reader) {
   if (result.has_boxes()) out.boxes = reader.numbers<float>(result.boxes());
   if (result.has_scores()) out.scores = reader.numbers<float>(result.scores());
   if (result.has_overlap()) out.overlap = reader.numbers<float>(result.overlap());
+  for (const v1::Warning& warning : result.warnings()) read_known_fields(warning, out.warnings.emplace_back());
   return out;
 }
 
@@ -91,6 +92,7 @@ void to_wire(const NmsResult& result, const NmsFrame& frame, const NmsOptions& o
   writer.write_whole_numbers(result.indices, *out.mutable_indices());
   out.set_truncated(result.truncated);
   out.set_dropped(static_cast<uint32_t>(result.dropped));
+  for (const Warning& warning : result.warnings) write_fields(warning, *out.add_warnings());
   if (options.return_keeper) writer.write_whole_numbers(result.keeper, *out.mutable_keeper());
   if (options.return_overlap) writer.write(TensorView(result.overlap), *out.mutable_overlap());
   if (!gives_boxes(frame, options)) return;

@@ -3,6 +3,7 @@
 // Between a struct that lists its fields in `kFields` and the message that has fields of the same names.
 
 #include <google/protobuf/message.h>
+#include <google/protobuf/reflection.h>
 
 #include <optional>
 #include <vector>
@@ -67,6 +68,8 @@ void read_field(const Message& message, const FieldDescriptor& field, T& out) {
     out = reflection.GetInt64(message, &field);
   } else if constexpr (std::is_same_v<T, float>) {
     out = reflection.GetFloat(message, &field);
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    out = reflection.GetString(message, &field);
   } else {
     out = reflection.GetDouble(message, &field);
   }
@@ -77,11 +80,17 @@ void read_field(const Message& message, const FieldDescriptor& field, std::optio
   read_field(message, field, out.emplace());
 }
 
-template <class Struct>
-void read_field(const Message& message, const FieldDescriptor& field, std::vector<Struct>& out) {
+template <class T>
+void read_field(const Message& message, const FieldDescriptor& field, std::vector<T>& out) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   out.resize(reflection.FieldSize(message, &field));
-  for (int i = 0; i < std::ssize(out); ++i) read_fields(reflection.GetRepeatedMessage(message, &field, i), out[i]);
+  for (int i = 0; i < std::ssize(out); ++i) {
+    if constexpr (kHasFields<T>) {
+      read_fields(reflection.GetRepeatedMessage(message, &field, i), out[i]);
+    } else {
+      out[i] = reflection.GetRepeatedFieldRef<T>(message, &field).Get(i);
+    }
+  }
 }
 
 template <class Struct>
@@ -107,6 +116,8 @@ void write_field(const T& value, const FieldDescriptor& field, Message& out) {
     reflection.SetInt64(&out, &field, value);
   } else if constexpr (std::is_same_v<T, float>) {
     reflection.SetFloat(&out, &field, value);
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    reflection.SetString(&out, &field, value);
   } else {
     reflection.SetDouble(&out, &field, value);
   }
@@ -117,9 +128,15 @@ void write_field(const std::optional<T>& value, const FieldDescriptor& field, Me
   if (value) write_field(*value, field, out);
 }
 
-template <class Struct>
-void write_field(const std::vector<Struct>& list, const FieldDescriptor& field, Message& out) {
-  for (const Struct& each : list) write_fields(each, *out.GetReflection()->AddMessage(&out, &field));
+template <class T>
+void write_field(const std::vector<T>& list, const FieldDescriptor& field, Message& out) {
+  for (const T& each : list) {
+    if constexpr (kHasFields<T>) {
+      write_fields(each, *out.GetReflection()->AddMessage(&out, &field));
+    } else {
+      out.GetReflection()->GetMutableRepeatedFieldRef<T>(&out, &field).Add(each);
+    }
+  }
 }
 
 template <class Struct>

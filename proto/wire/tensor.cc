@@ -70,6 +70,7 @@ ArrayView TensorReader::elements_of(const v1::Tensor& tensor) {
     case DType::kInt32: convert<int32_t>(values, bytes); break;
     case DType::kInt64: convert<int64_t>(values, bytes); break;
     case DType::kUInt8: convert<uint8_t>(values, bytes); break;
+    case DType::kInt8: convert<int8_t>(values, bytes); break;
     case DType::kFloat64: break;
     case DType::kFloat16:
     case DType::kBFloat16: throw invalid_argument(to_string(dtype), " must be sent as data, not as values");

@@ -28,7 +28,8 @@ DetectInput from_wire(const v1::DetectRequest& request, TensorReader& reader);
 void to_wire(const DetectInput& input, const TensorWriter& writer, v1::DetectRequest& out);
 
 Detections from_wire(const v1::Detections& detections, TensorReader& reader);
-void to_wire(const Detections& detections, bool with_extras, const TensorWriter& writer, v1::Detections& out);
+void to_wire(const Detections& detections, bool with_extras, bool with_tiles, const TensorWriter& writer,
+             v1::Detections& out);
 
 ReduceResult from_wire(const v1::ReduceResponse& response, TensorReader& reader);
 void to_wire(const ReduceResult& result, const TensorWriter& writer, v1::ReduceResponse& out);

@@ -55,13 +55,14 @@ std::shared_ptr<DetectCall> decode_detect(const v1::DetectRequest& request, Exch
   DetectOptions options;
   wire::read_fields(request.options(), options);
   DetectInput input = wire::from_wire(request, exchange.reader);
-  exchange.writer.as_values = has_values(request.head());
+  exchange.writer.as_values = has_values(request.maps().empty() ? request.head() : request.maps(0).boxes());
   return std::make_shared<DetectCall>(std::move(input), std::move(options), exchange.setting());
 }
 
 void encode_detect(DetectCall& call, const wire::TensorWriter& writer, v1::DetectResponse& response) {
   for (Detections& image : call.take_results())
-    wire::to_wire(std::exchange(image, {}), call.options().return_extras, writer, *response.add_results());
+    wire::to_wire(std::exchange(image, {}), call.options().return_extras, call.is_scene(), writer,
+                  *response.add_results());
 }
 
 /// Adds what all operations share, and hides the types.

@@ -44,7 +44,8 @@ bool count_parts(CodedInputStream& in, const google::protobuf::Descriptor& type,
       in.PopLimit(outer);
     } else if (!in.Skip(length)) {
       return false;
-    } else if (field != nullptr && field->type() == FieldDescriptor::TYPE_INT64) {
+    } else if (field != nullptr &&
+               (field->type() == FieldDescriptor::TYPE_INT64 || field->type() == FieldDescriptor::TYPE_INT32)) {
       budget -= length;
     }
   }

@@ -1,8 +1,10 @@
 #include "operations/detect.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "operations/boxes.h"
+#include "winnow/internal/layout.h"
 
 namespace winnow::server {
 namespace {
@@ -19,10 +21,12 @@ constexpr Seconds kCpuTimePerHardScore{7e-9};
 constexpr Seconds kTinyCpuTime{100e-6};
 
 /// The CPU is through any other head in less time than it takes to stage it for the GPU.
-bool is_hard_work(const DetectOptions& options) {
-  return options.activation == Activation::kSoftmax ||
-         options.nms.score_threshold.value_or(kDetectScoreThreshold) < kCrowdedThreshold;
+bool is_hard_work(const DetectOptions& resolved) {
+  return resolved.activation == Activation::kSoftmax || *resolved.nms.score_threshold < kCrowdedThreshold;
 }
+
+/// Of the columns that a detection takes along from the head.
+size_t copied_bytes(const DetectShape& shape) { return (shape.extras + shape.keypoint_numbers) * sizeof(float); }
 
 }  // namespace
 
@@ -31,17 +35,24 @@ DetectCall::DetectCall(DetectInput input, DetectOptions options, const CallSetti
   check_limit(shape_.images, config_.limits.max_frames_per_call, "images", "--max-frames-per-call");
 
   // How many candidates there are is known only later, so the call is sized for the most that there can be.
-  const size_t most_candidates = shape_.anchors * (options_.multi_label ? shape_.classes : 1);
-  NmsOptions nms = options_.nms;
-  if (shape_.numbers_per_box == numbers_per_box(BoxFormat::kCxcywha)) nms.box_format = BoxFormat::kCxcywha;
+  const DetectOptions resolved = decoding::resolved(options_);
+  const size_t most_candidates = shape_.anchors * (resolved.multi_label ? shape_.classes : 1);
   Effort effort;
-  effort.add_frames(shape_.images, most_candidates, nms);
-  const size_t extras_bytes = shape_.images * most_candidates * shape_.extras * sizeof(float);
+  effort.add_frames(shape_.images, most_candidates, resolved.nms);
+  if (is_scene()) {
+    merge_ = resolved.merge.value_or(NmsOptions());
+    merge_.box_format = resolved.nms.box_format;
+    effort.add_frames(1, shape_.images * std::min<size_t>(most_candidates, resolved.nms.max_output.value_or(INT64_MAX)),
+                      merge_);
+  }
+  const size_t extras_bytes = shape_.images * most_candidates * copied_bytes(shape_);
   terms.bytes += shape_.images * kFrameOverheadBytes + std::min<size_t>(extras_bytes, config_.limits.max_message_bytes);
   const size_t scores = shape_.images * shape_.anchors * shape_.classes;
-  const bool hard = is_hard_work(options_);
+  const bool hard = is_hard_work(resolved);
   const Seconds cpu_time = scores * (hard ? kCpuTimePerHardScore : kCpuTimePerScore);
-  const Seconds worst_time = options_.activation == Activation::kNone ? cpu_time : scores * kCpuTimePerHardScore;
+  const size_t bins = shape_.images * shape_.anchors * (shape_.box_channels - 4);
+  const Seconds worst_time = (resolved.activation == Activation::kNone ? cpu_time : scores * kCpuTimePerHardScore) +
+                             bins * kCpuTimePerHardScore;
   const bool is_tiny = terms.bytes <= kTinyCallBytes && worst_time <= kTinyCpuTime;
   terms.size = std::max({effort.worst_size(), size_by_bytes(terms.bytes), is_tiny ? Size::kTiny : Size::kSmall});
   if (hard || storage_.is_pinned) prefer_gpu_from(config_.detect_gpu_from_scores, scores, cpu_time);
@@ -58,8 +69,12 @@ void DetectCall::warm_up(CudaContext& context) {
 DetectTask DetectCall::task() {
   candidates_.clear();
   return {&input_, &options_, [this, total = size_t{0}, most = size_t{0}](size_t count) mutable {
-            check_boxes_limit(count, options_.nms, config_.limits, "candidates");
-            total += count * (kCandidateBytes + shape_.extras * sizeof(float));
+            if (candidates_.size() == shape_.images) {
+              check_boxes_limit(count, merge_, config_.limits, "detections of all tiles");
+            } else {
+              check_boxes_limit(count, options_.nms, config_.limits, "candidates");
+              total += count * (kCandidateBytes + copied_bytes(shape_));
+            }
             check_limit(total, config_.limits.max_message_bytes, "bytes of candidates", "--max-message-bytes");
             most = std::max(most, count);
             // A candidate is held as it is found, in a result, and in the response.
@@ -94,8 +109,10 @@ Failures DetectCall::run_batch(std::span<Job* const> batch, CudaContext& context
 
 std::vector<Detections> DetectCall::take_results() {
   FrameCounts counts;
-  for (size_t i = 0; i < results_.size(); ++i)
-    counts.add(candidates_[i], results_[i].size(), results_[i].dropped, results_[i].truncated);
+  for (size_t i = 0; i < results_.size(); ++i) {
+    const size_t candidates = is_scene() ? std::reduce(candidates_.begin(), candidates_.end() - 1) : candidates_[i];
+    counts.add(candidates, results_[i].size(), results_[i].dropped, results_[i].truncated, results_[i].warnings);
+  }
   metrics_.count_frames(counts);
   return std::move(results_);
 }

@@ -14,6 +14,7 @@ class DetectCall final : public Call {
   Failures run_batch(std::span<Job* const> batch, CudaContext& context, const StopCheck& stop) override;
 
   const DetectOptions& options() const { return options_; }
+  bool is_scene() const { return winnow::is_scene(input_, options_); }
   /// Once, after it has run.
   std::vector<Detections> take_results();
 
@@ -23,7 +24,8 @@ class DetectCall final : public Call {
   const DetectInput input_;
   const DetectOptions options_;
   const DetectShape shape_;
-  std::vector<size_t> candidates_;  ///< Of each image.
+  NmsOptions merge_;                ///< Of a scene, with the format of its boxes.
+  std::vector<size_t> candidates_;  ///< Of each image, and last of a scene.
   std::vector<Detections> results_;
 };
 

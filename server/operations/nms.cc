@@ -82,7 +82,8 @@ Failures NmsCall::run_batch(std::span<Job* const> batch, CudaContext& context, c
 std::vector<NmsResult> NmsCall::take_results() {
   FrameCounts counts;
   for (size_t i = 0; i < frames_.size(); ++i)
-    counts.add(frames_[i].rows(), results_[i].indices.size(), results_[i].dropped, results_[i].truncated);
+    counts.add(frames_[i].rows(), results_[i].indices.size(), results_[i].dropped, results_[i].truncated,
+               results_[i].warnings);
   metrics_.count_frames(counts);
   return std::move(results_);
 }

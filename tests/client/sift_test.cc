@@ -4,6 +4,7 @@
 
 #include "server/running.h"
 #include "support/expect.h"
+#include "support/exports.h"
 #include "support/heads.h"
 #include "support/same_outcome.h"
 
@@ -49,6 +50,24 @@ TEST_F(Sifting, GivesTheWholeHeadsAnswerOrError) {
   EXPECT_GT(refused, 20);
   EXPECT_LT(refused, 200);
   EXPECT_LT(sifted_bytes, 0.8 * whole_bytes);
+}
+
+TEST_F(Sifting, GivesTheWholeAnswerInEveryLayoutAndType) {
+  for (const Layout layout : all<Layout>()) {
+    double saved_bytes = 0;
+    for (uint64_t seed = 0; seed < 24; ++seed) {
+      Random random(seed * 100 + static_cast<uint64_t>(layout));
+      const Export given = any_export(random, layout, 70, seed % 3 == 2);
+      const double at_first = bytes_received();
+      const auto expected = outcome_of([&] { return whole_.detect(given.input, given.options).images; });
+      const double after_whole = bytes_received();
+      ASSERT_TRUE(expected.ok() || expected.error().details().row) << expected.error().what();
+      ASSERT_TRUE(are_same(outcome_of([&] { return sifting_.detect(given.input, given.options).images; }), expected))
+          << to_string(layout) << ", seed " << seed;
+      saved_bytes += (after_whole - at_first) - (bytes_received() - after_whole);
+    }
+    EXPECT_EQ(saved_bytes > 10'000, layout != Layout::kYolov7EndToEnd) << to_string(layout);
+  }
 }
 
 TEST_F(Sifting, ALargeHeadIsSiftedUnlessToldNotTo) {

@@ -168,6 +168,31 @@ TEST_P(NmsCases, AThresholdOfMinusZeroIsZero) {
   EXPECT_THAT(run(scene.frame(), {.iou_threshold = -0.0F}).indices, ElementsAre(0, 2));
 }
 
+TEST_P(NmsCases, WarnsWhereOverATenthOfTheCandidatesLookMistaken) {
+  for (const size_t rows : {20, 3000}) {
+    for (const size_t odd : {rows / 10, rows / 10 + 1}) {
+      std::vector<float> rotated;
+      std::vector<double> upright;
+      for (size_t row = 0; row < rows; ++row) {
+        const bool is_odd = row >= rows - odd;
+        rotated.insert(rotated.end(), {static_cast<float>(row), 0, 1, 1, is_odd ? 30.0F : 3.0F});
+        upright.insert(upright.end(), {151.200002, 0, is_odd ? 151.200032 : 160, 1});
+      }
+      const std::vector<float> scores(rows, 0.5F);
+      const auto warnings = [&](const ArrayView& boxes, BoxFormat format) {
+        return run({boxes, scores}, {.box_format = format}).warnings;
+      };
+      if (odd == rows / 10) {
+        EXPECT_THAT(warnings(rotated, BoxFormat::kCxcywha), IsEmpty());
+        EXPECT_THAT(warnings(upright, BoxFormat::kXyxy), IsEmpty());
+      } else {
+        EXPECT_THAT(warnings(rotated, BoxFormat::kCxcywha), ElementsAre(::testing::Field(&Warning::kind, "degrees")));
+        EXPECT_THAT(warnings(upright, BoxFormat::kXyxy), ElementsAre(::testing::Field(&Warning::kind, "rounding")));
+      }
+    }
+  }
+}
+
 TEST_P(NmsCases, AnEmptyFrameTakesEveryOption) {
   EXPECT_EQ(run(Scene().frame(), {.max_per_class = 0, .max_output = 0, .return_keeper = true}), NmsResult());
   EXPECT_THAT(run_batch({}), IsEmpty());

@@ -62,7 +62,8 @@ class NmsOnEveryTarget : public OnEveryTarget {
             DeviceMemory::download(resident.keeper, options.return_keeper ? task.frame.rows() : 0),
             DeviceMemory::download(resident.boxes, boxes * numbers_per_box(options.box_format)),
             DeviceMemory::download(resident.scores, boxes),
-            DeviceMemory::download(resident.overlap, options.return_overlap ? task.frame.rows() : 0)};
+            DeviceMemory::download(resident.overlap, options.return_overlap ? task.frame.rows() : 0),
+            warnings_in(counts.warnings)};
   }
 
   static void expect_unchanged(const NmsFrame& on_device, const NmsFrame& given) {

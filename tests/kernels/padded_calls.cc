@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/expect.h"
+#include "winnow/internal/layout.h"
 
 namespace winnow::testing {
 namespace {
@@ -29,6 +30,8 @@ void for_each_array(Host& host, Outputs& out, Visit visit) {
   visit(host.scores, out.scores);
   visit(host.classes, out.classes);
   visit(host.extras, out.extras);
+  visit(host.keypoints, out.keypoints);
+  visit(host.warnings, out.warnings);
   visit(host.keeper, out.keeper);
   visit(host.overlap, out.overlap);
 }
@@ -46,12 +49,16 @@ Detections Padded::detections(size_t image) const {
           .truncated = truncated.at(image) != 0,
           .dropped = dropped.at(image),
           .numbers_per_box = shape.numbers_per_box,
-          .extras_per_box = shape.extras_per_box};
+          .extras_per_box = shape.extras_per_box,
+          .keypoints = unpadded(keypoints, image, room * shape.keypoint_numbers, kept * shape.keypoint_numbers, 0),
+          .keypoint_shape = keypoint_shape,
+          .warnings = warnings_in(warnings.at(image))};
 }
 
 NmsResult Padded::nms_result(size_t frame, size_t rows, const NmsTask& task) const {
   const Detections all = detections(frame);
   NmsResult result{all.indices, all.truncated, all.dropped};
+  result.warnings = all.warnings;
   if (task.options->return_keeper) result.keeper = unpadded(keeper, frame, task.frame.rows(), rows, -1);
   if (task.options->return_overlap) result.overlap = unpadded(overlap, frame, task.frame.rows(), rows, 0);
   if (!gives_boxes(task.frame, *task.options)) return result;
@@ -72,8 +79,8 @@ PaddedCall::PaddedCall(CpuContext* cpu, PaddedNmsTask task) : cpu_(cpu) {
 
 PaddedCall::PaddedCall(CpuContext* cpu, PaddedDetectTask task) : cpu_(cpu), detect_(task), input_(*task.input) {
   make_outputs(shape_of(task), 0, 0);
-  place(input_.head.elements);
-  if (input_.scores) place(input_.scores->elements);
+  host_.keypoint_shape = task.options->keypoint_shape.value_or(KeypointShape{});
+  for_each_tensor(input_, [this](TensorView& tensor) { place(tensor.elements); });
   if (detect_.image_sizes) place(*detect_.image_sizes);
   detect_.input = &input_;
 }
@@ -98,6 +105,8 @@ void PaddedCall::make_outputs(const PaddedShape& shape, size_t keeper_rows, size
   host_.boxes.assign(rows * shape.numbers_per_box, 77);
   host_.scores.assign(rows, 77);
   host_.extras.assign(rows * shape.extras_per_box, 77);
+  host_.keypoints.assign(rows * shape.keypoint_numbers, 77);
+  host_.warnings.assign(shape.images, 77);
   host_.keeper.assign(keeper_rows, 77);
   host_.overlap.assign(overlap_rows, 77);
   for_each_array(host_, outputs_, [this]<class T>(auto& host, T*& address) {
@@ -133,8 +142,9 @@ NmsResult nms_through_padded(CpuContext* cpu, const NmsTask& task, const StopChe
 std::vector<Detections> detect_through_padded(CpuContext* cpu, const DetectTask& task) {
   const DetectShape shape = shape_of(*task.input, *task.options);
   DetectOptions options = *task.options;
-  options.nms.max_output = std::min<int64_t>(options.nms.max_output.value_or(INT64_MAX),
-                                             shape.anchors * (options.multi_label ? shape.classes : 1));
+  const DetectOptions resolved = decoding::resolved(options);
+  options.nms.max_output = std::min<int64_t>(resolved.nms.max_output.value_or(INT64_MAX),
+                                             shape.anchors * (resolved.multi_label ? shape.classes : 1));
   const Padded padded = PaddedCall(cpu, PaddedDetectTask{task.input, &options, INT64_MAX}).run();
   check_detect_status(padded.status, padded.details);
   std::vector<Detections> images;

@@ -15,7 +15,9 @@ struct Padded {
   std::vector<int64_t> counts, details, dropped, indices, classes, keeper;
   std::vector<ImageStatus> status;
   std::vector<uint8_t> truncated;
-  std::vector<float> boxes, scores, extras, overlap;
+  std::vector<float> boxes, scores, extras, keypoints, overlap;
+  std::vector<WarningSet> warnings;
+  KeypointShape keypoint_shape;
 
   /// Each also checks the padding. `rows` are those in use, and `task` says which arrays a blocking call would give.
   NmsResult nms_result(size_t frame, size_t rows, const NmsTask& task) const;

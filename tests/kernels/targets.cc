@@ -52,8 +52,7 @@ std::vector<DetectOutcome> OnEveryTarget::run_detect(std::vector<DetectTask> tas
     std::deque<DetectInput> uploaded;
     for (DetectTask& task : tasks) {
       DetectInput& input = uploaded.emplace_back(*task.input);
-      input.head.elements = memory.upload(input.head.elements);
-      if (input.scores) input.scores->elements = memory.upload(input.scores->elements);
+      for_each_tensor(input, [&](TensorView& tensor) { tensor.elements = memory.upload(tensor.elements); });
       task.input = &input;
     }
     return detect_resident(cuda(), tasks, nullptr);
@@ -61,7 +60,9 @@ std::vector<DetectOutcome> OnEveryTarget::run_detect(std::vector<DetectTask> tas
   std::vector<DetectOutcome> outcomes;
   for (const DetectTask& task : tasks) {
     try {
-      outcomes.emplace_back(is_padded() ? detect_through_padded(cpu_unless_gpu(), task) : detect(cpu(), task));
+      outcomes.emplace_back(is_padded() && !is_scene(*task.input, *task.options)
+                                ? detect_through_padded(cpu_unless_gpu(), task)
+                                : detect(cpu(), task));
     } catch (const Error& error) {
       outcomes.emplace_back(error);
     }

@@ -97,6 +97,7 @@ std::vector<long double> numbers_of(const ArrayView& elements) {
     case DType::kInt32: return converted<int32_t>(elements);
     case DType::kInt64: return converted<int64_t>(elements);
     case DType::kUInt8: return converted<uint8_t>(elements);
+    case DType::kInt8: return converted<int8_t>(elements);
     default:
       Line numbers = converted<uint16_t>(elements);
       for (Number& bits : numbers)

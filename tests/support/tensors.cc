@@ -15,6 +15,8 @@ uint16_t float16_bits(float value) {
   return sign | static_cast<uint16_t>((std::bit_cast<uint32_t>(std::abs(value)) >> 13) - (112 << 10));
 }
 
+}  // namespace
+
 void store(std::byte* place, DType dtype, double value) {
   const auto put = [place](auto element) { std::memcpy(place, &element, sizeof(element)); };
   const double whole = std::isfinite(value) ? value : 0;
@@ -25,11 +27,10 @@ void store(std::byte* place, DType dtype, double value) {
     case DType::kFloat64: return put(value);
     case DType::kInt32: return put(static_cast<int32_t>(whole * 3));
     case DType::kInt64: return put(static_cast<int64_t>(whole * 1e9));
+    case DType::kInt8:
     case DType::kUInt8: return put(static_cast<uint8_t>(static_cast<int64_t>(whole * 3)));
   }
 }
-
-}  // namespace
 
 Tensor any_tensor(Random& random, DType dtype, const Shape& shape) {
   const size_t count = element_count(shape);
@@ -56,7 +57,7 @@ Reduction any_reduction(Random& random, int64_t most_elements) {
     extent = 1 + random.below(std::max<int64_t>(1, std::min(room, random.pick<int64_t>({3, 40, 300, room}))));
     room /= extent;
   }
-  Reduction reduction{any_tensor(random, static_cast<DType>(1 + random.below(7)), shape),
+  Reduction reduction{any_tensor(random, static_cast<DType>(1 + random.below(8)), shape),
                       {static_cast<ReduceOp>(1 + random.below(9))}};
   auto length = static_cast<int64_t>(element_count(shape));
   if (!random.one_in(4)) {

@@ -7,6 +7,9 @@
 
 namespace winnow::testing {
 
+/// Writes one element. For an integer type the value is scaled up first.
+void store(std::byte* place, DType dtype, double value);
+
 /// Of one of several kinds: of either sign, all negative, with many ties, or with a few NaNs and infinities.
 /// Integer sums do not overflow.
 Tensor any_tensor(Random& random, DType dtype, const Shape& shape);

@@ -38,6 +38,18 @@ inline TensorView view_of(const Array& array) {
   return {{array.data(), array.size(), dtype_of(array)}, shape_of(array)};
 }
 
+/// Gives an InputWarning for each kind that a call has not yet warned of. It needs the GIL.
+class Warner {
+ public:
+  void operator()(const std::vector<Warning>& warnings, size_t frame);
+  void operator()(WarningSet set, size_t frame) {
+    if (set != 0) (*this)(warnings_in(set), frame);
+  }
+
+ private:
+  std::vector<std::string> kinds_;
+};
+
 inline bool on_same_device(const Array& a, const Array& b) {
   return a.device_type() == b.device_type() && a.device_id() == b.device_id();
 }
@@ -64,6 +76,8 @@ NumPyArray to_numpy(std::vector<T>&& elements, const std::vector<size_t>& shape,
   owned->reserve(1);  // NumPy wants an address even for no elements.
   return {owned->data(), shape.size(), shape.data(), owner, nullptr, numpy_dtype(dtype)};
 }
+
+nb::object none_unless(bool given, const auto& make) { return given ? nb::cast(make()) : nb::none(); }
 
 /// A context for the length of one call, so that threads never share one and idle ones are reused.
 template <class Context>
@@ -133,10 +147,12 @@ auto interruptibly(Work work) {
   }
 }
 
-/// `at` has the addresses in the order of the Python results' fields, and ends after the last that is wanted.
+/// `at` has the addresses of the wanted outputs, in the order of the Python results' fields.
 inline PaddedOutputs padded_outputs(std::span<const uintptr_t> at) {
-  if (at.size() < 9) throw std::logic_error("a padded call has at least nine outputs");
-  const uintptr_t tenth = at.size() > 9 ? at[9] : 0;  // Detect's extras, or the keeper of NMS.
+  if (at.size() < 10) throw std::logic_error("a padded call has at least ten outputs");
+  // Detect and NMS each have two more at most, and write neither unless their options ask for it.
+  const uintptr_t first = at.size() > 10 ? at[10] : 0;
+  const uintptr_t last = at.size() > 10 ? at.back() : 0;
   return {.counts = pointer<int64_t>(at[0]),
           .status = pointer<ImageStatus>(at[7]),
           .details = pointer<int64_t>(at[8]),
@@ -146,9 +162,11 @@ inline PaddedOutputs padded_outputs(std::span<const uintptr_t> at) {
           .boxes = pointer<float>(at[2]),
           .scores = pointer<float>(at[3]),
           .classes = pointer<int64_t>(at[4]),
-          .extras = pointer<float>(tenth),
-          .keeper = pointer<int64_t>(tenth),
-          .overlap = pointer<float>(at.size() > 10 ? at[10] : 0)};
+          .extras = pointer<float>(first),
+          .keeper = pointer<int64_t>(first),
+          .overlap = pointer<float>(last),
+          .keypoints = pointer<float>(last),
+          .warnings = pointer<WarningSet>(at[9])};
 }
 
 /// Gives a class the methods of a padded call. It has a `task()`, and `kRunOnCpu` is the function that takes that.

@@ -1,8 +1,7 @@
 #include "winnow/kernels/detect.h"
 
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "binding.h"
@@ -10,67 +9,99 @@
 namespace winnow::python {
 namespace {
 
-using Size = std::pair<int32_t, int32_t>;
+/// Boxes and scores: one array or none each, unless the flag after them says that they are maps. Then priors, image
+/// sizes, transforms and tile offsets.
+using GivenInput =
+    std::tuple<std::vector<Array>, std::vector<Array>, bool, std::optional<Array>, std::vector<std::array<int32_t, 2>>,
+               std::vector<std::array<double, 4>>, std::vector<std::array<double, 2>>>;
 
-/// One field of all images, end to end, with `columns` numbers a detection; or flat without that.
-template <class T>
-NumPyArray joined(const std::vector<Detections>& images, std::vector<T> Detections::*field,
-                  std::optional<size_t> columns = std::nullopt) {
-  std::vector<T> all;
-  size_t rows = 0;
-  for (const Detections& image : images) {
-    all.insert(all.end(), (image.*field).begin(), (image.*field).end());
-    rows += image.size();
-  }
-  return to_numpy(std::move(all), columns ? std::vector{rows, *columns} : std::vector{rows}, kDTypeOf<T>);
-}
+const Array& head_of(const GivenInput& given) { return std::get<0>(given).at(0); }
 
-DetectInput input_of(const Array& head, const std::optional<Array>& scores, const std::vector<Size>& image_sizes) {
-  check_beside(scores, "scores", head, "head");
-  DetectInput input{view_of(head), scores ? std::optional(view_of(*scores)) : std::nullopt};
-  for (const auto& [width, height] : image_sizes) input.image_sizes.push_back({width, height});
+DetectInput input_of(const GivenInput& given) {
+  const auto& [boxes, scores, are_maps, priors, sizes, transforms, offsets] = given;
+  for (size_t i = 1; i < boxes.size(); ++i) check_beside(boxes[i], "a map", boxes[0], "the first");
+  for (const Array& each : scores) check_beside(each, "scores", head_of(given), "head");
+  check_beside(priors, "priors", head_of(given), "head");
+  DetectInput input;
+  for (size_t i = 0; are_maps && i < boxes.size(); ++i)
+    input.maps.push_back({view_of(boxes[i]), view_of(scores.at(i))});
+  if (!are_maps) input.head = view_of(head_of(given));
+  if (!are_maps && !scores.empty()) input.scores = view_of(scores[0]);
+  if (priors) input.priors = view_of(*priors);
+  for (const auto& [width, height] : sizes) input.image_sizes.push_back({width, height});
+  for (const auto& [gain_x, gain_y, pad_x, pad_y] : transforms)
+    input.transforms.push_back({gain_x, gain_y, pad_x, pad_y});
+  for (const auto& [x, y] : offsets) input.tile_offsets.push_back({x, y});
   return input;
 }
 
-/// Gives boxes, scores, classes, indices and extras for all images together, and for each image its count, truncated
-/// and dropped.
-nb::tuple detect_host(const Array& head, const std::optional<Array>& scores, const std::vector<Size>& image_sizes,
-                      const DetectOptions& options, int device) {
-  const DetectInput input = input_of(head, scores, image_sizes);
+/// One field of all images, end to end. `shape` is that of one detection's part.
+template <class T>
+NumPyArray joined(const std::vector<Detections>& images, std::vector<T> Detections::*field,
+                  std::vector<size_t> shape = {}) {
+  std::vector<T> all;
+  shape.insert(shape.begin(), 0);
+  for (const Detections& image : images) {
+    all.insert(all.end(), (image.*field).begin(), (image.*field).end());
+    shape[0] += image.size();
+  }
+  return to_numpy(std::move(all), shape, kDTypeOf<T>);
+}
+
+/// Gives boxes, scores, classes, indices, extras, keypoints and tiles for all images together, each None unless it is
+/// wanted; and for each image its count, truncated and dropped. With a stream, the input is on the device.
+nb::tuple detect_to_host(const GivenInput& given, const DetectOptions& options, int device,
+                         std::optional<uintptr_t> stream) {
+  const DetectInput input = input_of(given);
   const DetectTask task{&input, &options};
   const std::vector<Detections> images = interruptibly([&](const StopCheck& stop) {
     if (device == kCpu) return detect(*Lease<CpuContext>(kCpu), task, stop);
-    return std::move(detect(*Lease<CudaContext>(device), {&task, 1}, stop)[0]).value();
+    Lease<CudaContext> context(device);
+    return std::move((stream ? detect_resident(*context, {&task, 1}, pointer<CUstream_st>(*stream), stop)
+                             : detect(*context, {&task, 1}, stop))[0])
+        .value();
   });
 
   nb::list counts;
-  for (const Detections& image : images) counts.append(nb::make_tuple(image.size(), image.truncated, image.dropped));
+  Warner warn;
+  for (const Detections& image : images) {
+    warn(image.warnings, counts.size());
+    counts.append(nb::make_tuple(image.size(), image.truncated, image.dropped));
+  }
   const Detections none;
   const Detections& first = images.empty() ? none : images[0];
+  const std::vector<size_t> points{static_cast<size_t>(first.keypoint_shape.count),
+                                   static_cast<size_t>(first.keypoint_shape.numbers)};
   return nb::make_tuple(
-      nb::make_tuple(joined(images, &Detections::boxes, first.numbers_per_box), joined(images, &Detections::scores),
+      nb::make_tuple(joined(images, &Detections::boxes, {first.numbers_per_box}), joined(images, &Detections::scores),
                      joined(images, &Detections::classes), joined(images, &Detections::indices),
-                     joined(images, &Detections::extras, first.extras_per_box)),
+                     none_unless(options.return_extras,
+                                 [&] { return joined(images, &Detections::extras, {first.extras_per_box}); }),
+                     none_unless(points[0] > 0, [&] { return joined(images, &Detections::keypoints, points); }),
+                     none_unless(is_scene(input, options), [&] { return joined(images, &Detections::tiles); })),
       counts);
 }
 
-/// `place(rows, numbers a box, extras a box)` gives the addresses of those five arrays. Returns the same counts.
-nb::list detect_device(const Array& head, const std::optional<Array>& scores, const std::vector<Size>& image_sizes,
-                       const DetectOptions& options, const nb::callable& place, int device, uintptr_t stream) {
-  const DetectInput input = input_of(head, scores, image_sizes);
+/// `place(rows, numbers a box, extras a box)` gives the addresses of the first six of those. Returns the same counts.
+nb::list detect_device(const GivenInput& given, const DetectOptions& options, const nb::callable& place, int device,
+                       uintptr_t stream) {
+  const DetectInput input = input_of(given);
   const DetectShape shape = winnow::shape_of(input, options);
   const PlaceDetections make_room = [&](size_t rows) {
     const nb::gil_scoped_acquire gil;
-    const auto at = nb::cast<std::array<uintptr_t, 5>>(place(rows, shape.numbers_per_box, shape.extras));
-    return DetectionArrays{pointer<float>(at[0]), pointer<float>(at[1]), pointer<int64_t>(at[2]),
-                           pointer<int64_t>(at[3]), pointer<float>(at[4])};
+    const auto at = nb::cast<std::array<uintptr_t, 6>>(place(rows, shape.numbers_per_box, shape.extras));
+    return DetectionArrays{pointer<float>(at[0]),   pointer<float>(at[1]), pointer<int64_t>(at[2]),
+                           pointer<int64_t>(at[3]), pointer<float>(at[4]), pointer<float>(at[5])};
   };
   nb::list counts;
+  Warner warn;
   for (const NmsCounts& image : interruptibly([&](const StopCheck& stop) {
          return detect_on_device(*Lease<CudaContext>(device), {&input, &options}, make_room,
                                  pointer<CUstream_st>(stream), stop);
-       }))
+       })) {
+    warn(image.warnings, counts.size());
     counts.append(nb::make_tuple(image.kept, image.truncated, image.dropped));
+  }
   return counts;
 }
 
@@ -79,15 +110,14 @@ class PaddedDetect {
  public:
   static constexpr auto kRunOnCpu = detect_padded;
 
-  PaddedDetect(const Array& head, const std::optional<Array>& scores, const std::vector<Size>& image_sizes,
-               const std::optional<Array>& late_sizes, DetectOptions options, std::optional<int64_t> capacity)
-      : head_(head),
-        scores_(scores),
+  PaddedDetect(GivenInput given, const std::optional<Array>& late_sizes, DetectOptions options,
+               std::optional<int64_t> capacity)
+      : given_(std::move(given)),
         late_sizes_(late_sizes),
-        input_(input_of(head, scores, image_sizes)),
+        input_(input_of(given_)),
         options_(std::move(options)),
         capacity_(capacity) {
-    check_beside(late_sizes, "image_wh", head, "head");
+    check_beside(late_sizes, "image_wh", head_of(given_), "head");
     if (late_sizes &&
         (late_sizes->ndim() < 1 || late_sizes->ndim() > 2 || late_sizes->shape(late_sizes->ndim() - 1) != 2))
       throw invalid_argument("image_wh has shape ", to_string(python::shape_of(*late_sizes)),
@@ -99,8 +129,8 @@ class PaddedDetect {
   }
 
  private:
-  Array head_;
-  std::optional<Array> scores_, late_sizes_;
+  GivenInput given_;
+  std::optional<Array> late_sizes_;
   DetectInput input_;
   DetectOptions options_;
   std::optional<int64_t> capacity_;
@@ -110,12 +140,11 @@ class PaddedDetect {
 
 void bind_detect(nb::module_& module) {
   const auto maybe = nb::arg().none();
-  module.def("detect_host", detect_host, nb::arg(), maybe, nb::arg(), nb::arg(), nb::arg());
-  module.def("detect_device", detect_device, nb::arg(), maybe, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+  module.def("detect_to_host", detect_to_host, nb::arg(), nb::arg(), nb::arg(), maybe);
+  module.def("detect_device", detect_device);
   nb::class_<PaddedDetect> padded(module, "PaddedDetect");
-  padded.def(nb::init<const Array&, const std::optional<Array>&, const std::vector<Size>&, const std::optional<Array>&,
-                      DetectOptions, std::optional<int64_t>>(),
-             nb::arg(), maybe, nb::arg(), maybe, nb::arg(), maybe);
+  padded.def(nb::init<GivenInput, const std::optional<Array>&, DetectOptions, std::optional<int64_t>>(), nb::arg(),
+             maybe, nb::arg(), maybe);
   bind_padded(padded);
 }
 

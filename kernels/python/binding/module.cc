@@ -3,6 +3,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "binding.h"
 
 namespace winnow::python {
@@ -29,10 +31,13 @@ std::map<std::string, std::string> build_info() {
 }
 
 template <auto kCheck>
-void check_status(const std::vector<int32_t>& numbers, const std::vector<int64_t>& details) {
+void check_status(const std::vector<int32_t>& numbers, const std::vector<int64_t>& details,
+                  const std::vector<WarningSet>& warnings) {
   std::vector<ImageStatus> status;
   for (const int32_t number : numbers) status.push_back(static_cast<ImageStatus>(number));
   kCheck(status, details);
+  Warner warn;
+  for (size_t frame = 0; frame < warnings.size(); ++frame) warn(warnings[frame], frame);
 }
 
 void wait_for_stream(int device, uintptr_t stream) {
@@ -56,6 +61,14 @@ void translate(const std::exception_ptr& thrown, void* /*unused*/) {
 }
 
 }  // namespace
+
+void Warner::operator()(const std::vector<Warning>& warnings, size_t frame) {
+  for (const auto& [kind, option, message] : warnings) {
+    if (std::ranges::count(kinds_, kind) > 0) continue;
+    kinds_.push_back(kind);
+    nb::module_::import_("winnow_ops._error").attr("warn")(message, kind, option, frame);
+  }
+}
 
 DType dtype_of(const Array& array) {
   static const std::vector<DType> kAll = all<DType>();

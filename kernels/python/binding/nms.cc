@@ -124,8 +124,6 @@ NumPyArray rows_to_numpy(std::vector<T>&& rows) {
   return to_numpy(std::move(rows), {count}, kDTypeOf<T>);
 }
 
-nb::object none_unless(bool given, const auto& make) { return given ? nb::cast(make()) : nb::none(); }
-
 /// For each frame: indices, truncated, dropped, keeper, boxes, scores, overlap.
 nb::list nms_host(std::vector<Arrays> arrays, bool stacked, bool numbered, const GivenTiles& tiles,
                   const GivenOptions& given, int device) {
@@ -135,10 +133,12 @@ nb::list nms_host(std::vector<Arrays> arrays, bool stacked, bool numbered, const
   for (const ResidentNmsTask& each : frames.tasks(options)) tasks.push_back(each.task);
 
   nb::list results;
+  Warner warn;
   for (Outcome<NmsResult>& outcome :
        interruptibly([&](const StopCheck& stop) { return run_on_host(tasks, device, stop); })) {
     if (!outcome.ok()) throw frames.placed(outcome.error(), results.size());
     NmsResult& result = outcome.value();
+    warn(result.warnings, results.size());
     const bool with_boxes = gives_boxes(tasks[results.size()].frame, options);
     const std::vector<size_t> shape{result.indices.size(), numbers_per_box(options.box_format)};
     results.append(nb::make_tuple(
@@ -158,9 +158,11 @@ NumPyArray nms_host_indices(const Array& boxes, const Array& scores, const std::
   const auto view = [](const Array& array) { return ArrayView(array.data(), array.size(), dtype_of(array)); };
   const NmsOptions options{.iou_threshold = iou_threshold};
   const NmsTask task{{view(boxes), view(scores), classes ? std::optional(view(*classes)) : std::nullopt}, &options};
-  return rows_to_numpy(interruptibly([&](const StopCheck& stop) {
-    return std::move(run_on_host({&task, 1}, device, stop)[0].value().indices);
-  }));
+  NmsResult result = interruptibly([&](const StopCheck& stop) {
+    return std::move(run_on_host({&task, 1}, device, stop)[0]).value();
+  });
+  Warner()(result.warnings, 0);
+  return rows_to_numpy(std::move(result.indices));
 }
 
 /// For each frame: its first row in the answers, its rows, kept, truncated, dropped. Each becomes Python's when read.
@@ -196,10 +198,12 @@ FrameCounts nms_on_device(std::vector<Arrays> arrays, bool stacked, bool numbere
     return nms_resident(*Lease<CudaContext>(device), tasks, reinterpret_cast<CudaStream>(stream), stop);
   });
   FrameCounts results;
+  Warner warn;
   results.frames.reserve(tasks.size());
   for (size_t i = 0, first = 0; i < tasks.size(); first += tasks[i++].task.frame.rows()) {
     if (!outcomes[i].ok()) throw frames.placed(outcomes[i].error(), i);
     const NmsCounts& counts = outcomes[i].value();
+    warn(counts.warnings, i);
     results.frames.emplace_back(first, tasks[i].task.frame.rows(), counts.kept, counts.truncated, counts.dropped);
   }
   return results;

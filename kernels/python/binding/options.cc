@@ -1,7 +1,10 @@
 // From Python's dicts to the options structs, by their lists of fields. A key that is absent keeps its default.
 
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+
+#include <algorithm>
 
 #include "binding.h"
 #include "winnow/kernels/detect.h"
@@ -36,7 +39,8 @@ void read_value(nb::handle given, std::string_view name, T& out) {
   } else if constexpr (std::is_same_v<T, bool>) {
     out = static_cast<bool>(nb::bool_(given));
   } else if constexpr (std::is_integral_v<T>) {
-    out = static_cast<T>(integer_from(given, name));
+    out = static_cast<T>(
+        std::clamp<int64_t>(integer_from(given, name), std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
   } else if constexpr (std::is_enum_v<T>) {
     std::string_view choice;
     if (!nb::try_cast(given, choice)) throw nb::type_error(must_be(name, given, "a string").c_str());
@@ -55,9 +59,9 @@ void read_value(nb::handle given, std::string_view name, std::optional<T>& out) 
   if (!given.is_none()) read_value(given, name, out.emplace());
 }
 
-template <class Struct>
-void read_value(nb::handle given, std::string_view /*name*/, std::vector<Struct>& out) {
-  for (const nb::handle each : given) read_dict(each, out.emplace_back());
+template <class T>
+void read_value(nb::handle given, std::string_view name, std::vector<T>& out) {
+  for (const nb::handle each : given) read_value(each, name, out.emplace_back());
 }
 
 /// Keys that are no field of this struct are passed over.
@@ -84,6 +88,9 @@ DetectOptions make_detect_options(const nb::dict& fields) {
   read_dict(fields, options.nms);
   check(options.nms);
   read_dict(fields, options);
+  for (const char* name : {"activation", "multi_label", "normalized", "resize", "box_format"}) {
+    if (fields.contains(name)) options.explicit_defaults.emplace_back(name);
+  }
   return options;
 }
 

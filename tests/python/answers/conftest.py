@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,17 +15,17 @@ import winnow_ops
 pytest.register_assert_rewrite("naive_detect", "naive_nms", "through_padded")
 sys.path.insert(0, str(Path(__file__).parent))  # For the references and the scenes.
 
-INTEGER_FIELDS = ("indices", "keeper", "classes")
-FLOAT_FIELDS = ("boxes", "scores", "overlap", "extras")
-ARRAY_ARGUMENTS = ("classes", "scores")
+INTEGER_FIELDS = ("indices", "keeper", "classes", "tiles")
+FLOAT_FIELDS = ("boxes", "scores", "overlap", "extras", "keypoints")
+ARRAY_ARGUMENTS = ("classes", "scores", "priors")
 
 
 class Api:
-    """`nms`, `nms_frames` and `detect`, from NumPy arrays to NumPy arrays. A failure raises `Error`."""
+    """The calls of NMS and Detect, from NumPy arrays to NumPy arrays. A failure raises `Error`."""
 
-    def __init__(self, functions, error, put=np.asarray, get=None, **fixed):
+    def __init__(self, functions, package, put=np.asarray, get=None, **fixed):
         self._functions = functions
-        self.Error = error
+        self.Error, self.InputWarning = package.Error, package.InputWarning
         self._put = put
         self._get = get or self._from_numpy
         self._fixed = fixed
@@ -37,6 +38,9 @@ class Api:
 
     def detect(self, head, layout, **options):
         return [self._result(each) for each in self._call("detect", head, layout=layout, **options)]
+
+    def detect_scene(self, head, layout, **options):
+        return self._result(self._call("detect_scene", head, layout=layout, **options))
 
     def refusal(self, name, *arguments, **options):
         """The message of a call that must fail with INVALID_ARGUMENT."""
@@ -97,7 +101,7 @@ def api(request):
     name = request.param
     if name == "server":
         with winnow.Client(request.getfixturevalue("server").target, timeout=120) as client:
-            yield Api({"nms": client.nms, "nms_frames": client.nms_frames, "detect": client.detect}, winnow.Error)
+            yield Api({name: getattr(client, name) for name in ("nms", "nms_frames", "detect", "detect_scene")}, winnow)
         return
 
     functions = {"nms": winnow_ops.nms_details, "nms_frames": winnow_ops.nms_frames, "detect": winnow_ops.detect}
@@ -105,6 +109,7 @@ def api(request):
         import through_padded
 
         name, functions = name.removeprefix("padded_"), {each: getattr(through_padded, each) for each in functions}
+    functions["detect_scene"] = winnow_ops.detect_scene
     if name == "numpy":
         place = {}
     elif name == "numpy_via_cuda":
@@ -114,7 +119,16 @@ def api(request):
         device = name.split("_")[1]
         torch = request.getfixturevalue("cuda_torch" if device == "cuda" else "torch")
         place = torch_place(torch, device, strided=name.endswith("strided"))
-    yield Api(functions, winnow_ops.Error, **place)
+    yield Api(functions, winnow_ops, **place)
+
+
+@pytest.fixture(scope="session")
+def ultralytics_package(torch, tmp_path_factory):
+    """It is AGPL, so no requirements file has it."""
+    # Importing it would otherwise probe the network and write to the home folder.
+    quiet = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_CONFIG_DIR": str(tmp_path_factory.mktemp("settings"))}
+    with mock.patch.dict(os.environ, quiet):
+        return pytest.importorskip("ultralytics")
 
 
 _answers = {}

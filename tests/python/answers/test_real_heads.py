@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+pytestmark = pytest.mark.filterwarnings("error::winnow.InputWarning", "error::winnow_ops.InputWarning")
+
 COLUMNS = {"yolov5": 85, "yolov8": 84, "yolov8_obb": 20, "yolov10": 6}
 PREDICT = {"score_threshold": 0.25, "iou_threshold": 0.7}
 VALIDATE = {"score_threshold": 0.001, "multi_label": True}

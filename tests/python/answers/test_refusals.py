@@ -110,7 +110,7 @@ def test_tiles_in_lists(api):
         ("end_to_end", {"multi_label": True}, "multi_label"),
         ("end_to_end", {"class_count": 5}, "class_count"),
         ("yolov8", {"box_format": "xywh"}, "box_format"),
-        ("end_to_end", {"box_format": "yxyx"}, "box_format"),
+        ("yolov5", {"box_format": "yxyx"}, "box_format"),
         ("yolov8", {"class_agnostic": True, "max_per_class": 3}, "class_agnostic"),
         ("yolov8", {"class_agnostic": True, "class_iou_thresholds": {1: 0.2}}, "class_agnostic"),
         ("yolov8", {"class_agnostic": True, "class_score_thresholds": {1: 0}, "method": "soft_linear"}, "agnostic"),
@@ -181,7 +181,7 @@ def test_many_classes_pass_when_they_are_meant(api):
 
 @pytest.mark.parametrize("dtype", ["uint8", "int32"])
 def test_a_quantised_head(api, dtype):
-    assert_says(api.refusal("detect", np.zeros((1, 6, 9), dtype), "yolov8"), "float")
+    assert_says(api.refusal("detect", np.zeros((1, 6, 9), dtype), "yolov8"), dtype, "dequantize")
 
 
 @pytest.mark.parametrize("label", [0.5, -1, np.nan, np.inf, 2**31])

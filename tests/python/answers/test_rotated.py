@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+pytestmark = pytest.mark.filterwarnings("ignore:angles are beyond a full turn")
+
 PAIRS = 400
 
 

@@ -1,9 +1,7 @@
-"""Detect agrees with Ultralytics, but for what docs/migrating.md lists. It is AGPL, so no requirements file has it."""
+"""Detect agrees with Ultralytics, but for what docs/migrating.md lists."""
 
 import math
-import os
 from types import SimpleNamespace
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,11 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 
 @pytest.fixture(scope="module")
-def ultralytics(torch, tmp_path_factory):
-    # Importing it would otherwise probe the network and write to the home folder.
-    quiet = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_CONFIG_DIR": str(tmp_path_factory.mktemp("settings"))}
-    with mock.patch.dict(os.environ, quiet):
-        nms, ops = (pytest.importorskip(f"ultralytics.utils.{name}") for name in ("nms", "ops"))
+def ultralytics(torch, ultralytics_package):
+    from ultralytics.utils import nms, ops
 
     def detect(head, **options):
         """Rows of box, score, class and extras."""
@@ -35,7 +30,7 @@ def head_of(*anchors):
         ({}, {}),
         ({"agnostic": True, "max_det": 20}, {"class_agnostic": True, "max_output": 20}),
         ({"multi_label": True, "max_nms": 100}, {"multi_label": True, "max_candidates": 100}),
-        ({"classes": [0, 2]}, {"score_threshold": math.inf, "class_score_thresholds": {0: 0.25, 2: 0.25}}),
+        ({"classes": [0, 2]}, {"only_classes": [0, 2]}),
         ({"nc": 5}, {"class_count": 5}),
     ],
     ids=scenes.describe,
@@ -57,6 +52,8 @@ def test_the_letterbox_agrees_to_half_a_pixel_of_the_network(api, ultralytics, w
     (found,) = api.detect(head, "yolov8", network_wh=(640, 640), image_wh=(width, height))
     gain = 640 / max(width, height)
     assert_allclose(found.boxes, theirs, rtol=1e-6, atol=0 if (min(width, height) * gain).is_integer() else 0.51 / gain)
+    (found,) = api.detect(head, "yolov8", network_wh=(640, 640), image_wh=(width, height), resize="ultralytics")
+    assert_allclose(found.boxes, theirs, rtol=1e-6, atol=1e-4)
 
 
 def test_its_shift_joins_classes_in_large_images(api, ultralytics):

@@ -5,6 +5,7 @@ another shape. A refused row must get the same words from both.
 """
 
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -21,20 +22,32 @@ def on_host(array):
 
 def unpadded(padded, image, like, rows=None):
     count = int(padded.counts[image])
-    for name, padding in (("indices", -1), ("classes", -1), ("boxes", 0), ("scores", 0), ("extras", 0)):
+    for name, padding in (
+        ("indices", -1),
+        ("classes", -1),
+        ("boxes", 0),
+        ("scores", 0),
+        ("extras", 0),
+        ("keypoints", 0),
+    ):
         array = getattr(padded, name, None)
         assert array is None or (on_host(array[image, count:]) == padding).all(), name
     fields = {"truncated": bool(padded.truncated[image]), "dropped": int(padded.dropped[image])}
     for name in set(like._fields) - fields.keys():
         length = rows if name in ("keeper", "overlap") else count
         fields[name] = None if getattr(like, name) is None else getattr(padded, name)[image, :length]
-    return type(like)(**fields)
+    result = type(like)(**fields)
+    if getattr(like, "keypoints", None) is not None:
+        result.keypoints = padded.keypoints[image, :count]
+    return result
 
 
 def both(blocking, padded):
     """Gives both results. `padded` takes a number of rows that no answer is longer than."""
     try:
-        expected = blocking()
+        with warnings.catch_warnings():  # The padded call must give them.
+            warnings.simplefilter("ignore", winnow_ops.InputWarning)
+            expected = blocking()
     except winnow_ops.Error as error:
         if ROW_ERROR.search(str(error)):
             with pytest.raises(winnow_ops.Error, match=re.escape(str(error)) + "$"):
@@ -52,6 +65,7 @@ def capped(options, room):
 
 
 def detect(head, layout, **options):
+    options = {"max_output": 300, **options} if layout == "rtdetr" else options
     expected, padded = both(
         lambda: winnow_ops.detect(head, layout, **options),
         lambda room: winnow_ops.detect_padded(head, layout, capacity=2**40, **capped(options, room)),

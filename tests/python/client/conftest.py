@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
+import numpy as np
 import pytest
 
-from winnow import _retries
+from winnow import _arrays, _retries, _sift
 
 sys.path.append(str(Path(__file__).parent))  # For random_calls.py.
 
@@ -89,3 +90,34 @@ def needs_localhost():
         socket.getaddrinfo("localhost", None)
     except OSError:
         pytest.skip("localhost has no address here")
+
+
+@pytest.fixture
+def kept(monkeypatch):
+    """How many anchors each call that tried to sift has sent, or None if it sent them all."""
+    counts, sift = [], _sift.sift
+
+    def counting(*arguments, **options):
+        sifted = sift(*arguments, **options)
+        counts.append(None if sifted is None else sifted.anchors.shape[1])
+        return sifted
+
+    monkeypatch.setattr(_sift, "sift", counting)
+    return counts
+
+
+@pytest.fixture(params=["numpy", "torch on the CPU", "cuda"])
+def hold(request, monkeypatch):
+    """Turns an array into what the caller holds. On the CPU, torch runs the code that is meant for a GPU."""
+    if request.param == "numpy":
+        return lambda array: array
+    device = "cuda" if request.param == "cuda" else "cpu"
+    torch = request.getfixturevalue("cuda_torch" if device == "cuda" else "torch")
+    monkeypatch.setattr(_sift, "_is_on_gpu", lambda tensor: tensor.device.type == device)
+
+    def to_tensor(array):
+        if array.dtype == _arrays.BFLOAT16:
+            return torch.from_numpy(array.view(np.int16)).to(device).view(torch.bfloat16)
+        return torch.from_numpy(array).to(device).requires_grad_(array.dtype.kind == "f")
+
+    return to_tensor

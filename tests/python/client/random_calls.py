@@ -1,11 +1,14 @@
 """Seeded calls, right and wrong, and their outcomes in a form that compares bit for bit."""
 
 import dataclasses
+import warnings
 
 import numpy as np
 
 import winnow
 
+EXPORTS = ["yolov8_strides", "yolox", "yolov5", "detr", "rtdetr", "priors"]
+NETWORK = (100, 60)
 LAYOUTS = ["yolov8", "yolov8_obb", "yolov5", "end_to_end", "boxes_scores"]
 FLOATS = ["float32", "float16", "bfloat16", "float64"]
 ODD_VALUES = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, -1.0, 6e4, -6e4, 1e-7]
@@ -14,8 +17,11 @@ ODD_VALUES = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, -1.0, 6e4, -6e4, 1e-7
 def outcome(call, *arguments, **options):
     """All that a caller can see of a call, but for how it ran. `call` may give a future."""
     try:
-        result = call(*arguments, **options)
-        return plain(result.result() if hasattr(result, "result") else result)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", winnow.InputWarning)
+            result = call(*arguments, **options)
+            seen = plain(result.result() if hasattr(result, "result") else result)
+        return [seen, *(vars(each.message) for each in caught)] if caught else seen
     except winnow.Error as error:
         return {"code": error.code, "text": str(error), "fields": (error.frame, error.row, error.option, error.cause)}
 
@@ -126,6 +132,54 @@ def _nms_options(random, layout, classes):
         {"network_wh": (64, 64), "image_wh": (128, 96)},
     ]
     return {name: value for choice in choices if random.random() < 0.2 for name, value in choice.items()}
+
+
+def export_call(random, layout):
+    """The head, and the other arguments of a `detect`; or with `tile_offsets`, of a `detect_scene`."""
+    images, classes, channels_last = random.integers(1, 4), 5, bool(random.integers(2))
+    strides = [(8, 16, 32), (4, 64)][random.integers(2)]
+    grids = [(-(-NETWORK[1] // stride), -(-NETWORK[0] // stride)) for stride in strides]
+    anchors, pairs = [sum(rows * columns for rows, columns in grids)], []
+    options = {"channels_last": channels_last, "network_wh": NETWORK, "invalid": random.choice(["reject", "drop"])}
+
+    def stored(numbers, is_ordered=True):
+        numbers = numbers if channels_last or not is_ordered else np.ascontiguousarray(np.moveaxis(numbers, -1, 1))
+        dtype = random.choice(["float32", "float16", "int8", "uint8"])
+        if "float" in dtype:
+            return np.where(random.random(numbers.shape) < random.choice([0, 0.002]), np.nan, numbers).astype(dtype)
+        pairs.append((random.uniform(0.06, 0.07), 0 if dtype == "int8" else 128))
+        return (np.round(numbers / pairs[-1][0]) + pairs[-1][1]).astype(dtype)
+
+    def scores(axes, are_logits):
+        chances = random.random((images, *axes, classes)) ** 300
+        return chances * 10 - [5, 5, 5, 5, 0] if are_logits else chances
+
+    if layout == "yolov8_strides":
+        head = [stored(random.uniform(0, 5, (images, *grid, 8))) for grid in grids]
+        options.update(
+            scores=[stored(scores(grid, False)) for grid in grids], strides=(random.choice([1, 0]) and strides) or None
+        )
+    elif layout in ("yolox", "yolov5"):
+        head = stored(
+            np.dstack([random.random((images, *anchors, 5)), scores(anchors, False), np.ones((images, *anchors, 2))])
+        )
+        options.update(
+            {"strides": strides, "class_count": classes} if layout == "yolox" else {"keypoint_shape": (1, 2)}
+        )
+        options["objectness_only"] = random.random() < 0.3
+        options["score_threshold"] = 0.95 if options["objectness_only"] else 0.25
+    else:
+        head = stored(random.random((images, *anchors, 4)), is_ordered=False)
+        options["scores"] = stored(scores(anchors, layout != "priors") - (layout == "rtdetr") * 2)
+    if layout == "priors":
+        options["priors"] = np.float32(random.uniform(9, 60, (*[(), (1,), (images,)][random.integers(3)], *anchors, 4)))
+    if random.random() < 0.3:
+        options["tile_offsets"] = random.uniform(0, 50, (images, 2))
+    if random.random() < 0.3:
+        options["only_classes"] = [1, 3]
+    if pairs and random.random() < 0.1:
+        pairs[-1] = (1, 300)
+    return head, {**options, "layout": layout, "quantization": pairs or None}
 
 
 def nms_call(random, rows):

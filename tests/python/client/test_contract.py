@@ -42,7 +42,7 @@ def test_records_have_the_fields_of_their_messages(record):
 @pytest.mark.parametrize(("record", "name"), [(winnow.NmsResult, "FrameResult"), (winnow.Detections, "Detections")])
 def test_results_have_the_fields_of_their_messages(record, name):
     message = _wire.NmsRequest.DESCRIPTOR.file.message_types_by_name[name]
-    assert {field.name for field in dataclasses.fields(record)} == {"execution", *message.fields_by_name}
+    assert {"warnings", *(field.name for field in dataclasses.fields(record))} == {"execution", *message.fields_by_name}
 
 
 def test_the_default_pool_is_left_to_generated_code():

@@ -112,7 +112,7 @@ def test_an_option_that_changes_in_place_is_read_again(client, pair, torch):
         ("nms", "NmsOptions", {"per_class"}),
         ("nms_frames", "NmsOptions", {"per_class"}),
         ("detect", "NmsOptions", {"per_class", "return_keeper", "return_overlap"}),
-        ("detect", "DetectOptions", {"nms", "network_size"}),
+        ("detect", "DetectOptions", {"nms", "network_size", "merge", "explicit_defaults"}),
         ("reduce", "ReduceRequest", {"input", "result_room"}),
     ],
 )

@@ -43,6 +43,9 @@ def traffic(server):
     nms(server.target, BOXES, "--max-output", "1").check_returncode()
     nms(server.target, BOXES + SWAPPED_CORNERS, "--invalid", "drop").check_returncode()
     assert nms(server.target, BOXES + SWAPPED_CORNERS).returncode == 1
+    nms(
+        server.target, "cx,cy,w,h,angle,score\n9,9,4,2,30,0.9\n", "--angle-unit", "radians"
+    ).check_returncode()  # A warning.
     # Two callers share the one lane for large frames, so something is always queued.
     queueing = {"workload": "aerial-100000", "concurrency": 2, "stream": True}
     brief = {"duration": PATIENCE_SECONDS, "warmup": 0, "variants": 2}

@@ -74,6 +74,7 @@ def test_it_reads(command, content, flags):
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore::winnow.InputWarning")
 def test_flags(command, client, layout, flags, keywords):
     head = random_head(2, 8)
     assert_same(command.json("detect", head, f"--layout {layout} {flags}"), client.detect(head, layout, **keywords))

@@ -333,6 +333,7 @@ CHANGING_CALLS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore::winnow.InputWarning")
 def test_input_that_changes_during_a_call_gets_an_answer_or_an_error(serve, connect, scene):
     client = connect(serve())
     rows, stop = client.shared_array((7, ROWS)), threading.Event()

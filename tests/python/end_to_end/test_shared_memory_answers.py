@@ -10,7 +10,7 @@ import pytest
 
 sys.path.append(str(Path(__file__).parents[1] / "client"))
 
-from random_calls import FLOATS, LAYOUTS, detect_call, is_error, nms_call, outcome, reduce_call
+from random_calls import EXPORTS, FLOATS, LAYOUTS, detect_call, export_call, is_error, nms_call, outcome, reduce_call
 
 import winnow
 from winnow import _call, _loan
@@ -177,7 +177,7 @@ def test_empty_shared_arrays(sharing):
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [((-1,), "negative"), ((1.5,), "must be an integer"), ((1, "int8"), "dtype is"), ((2**60,), "cannot make")],
+    [((-1,), "negative"), ((1.5,), "must be an integer"), ((1, "int16"), "dtype is"), ((2**60,), "cannot make")],
 )
 def test_a_shared_array_that_cannot_be_made(arguments, words, dead_target, tmp_path):
     with pytest.raises(winnow.Error, match=words):
@@ -187,3 +187,21 @@ def test_a_shared_array_that_cannot_be_made(arguments, words, dead_target, tmp_p
 def test_shared_array_needs_the_socket(client):
     with pytest.raises(winnow.Error, match="shared_memory=PATH"):
         client.shared_array(1)
+
+
+@pytest.mark.parametrize("layout", EXPORTS)
+def test_exports(sharing, sizes, layout):
+    def shared(value):
+        if isinstance(value, list):
+            return list(map(shared, value))
+        copy = sharing.shared_array(value.shape, value.dtype)
+        copy[...] = value
+        return copy
+
+    for seed in range(8):
+        head, options = export_call(np.random.default_rng(seed), layout)
+        call = sharing.detect_scene if "tile_offsets" in options else sharing.detect
+        by_value = outcome(call, head, sift=False, **options)
+        tensors = {name: shared(options[name]) for name in options.keys() & {"scores", "priors"}}
+        assert outcome(call, shared(head), **{**options, **tensors}) == by_value, f"seed {seed}"
+        assert is_error(by_value) or sizes["request"] < REFERENCES_BYTES

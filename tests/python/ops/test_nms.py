@@ -135,12 +135,12 @@ def test_what_else_torch_callers_detect_on(place, torch):
 
 def test_detect_has_the_keywords_and_defaults_of_the_client():
     ours, theirs = (
-        {name: each.default for name, each in inspect.signature(function).parameters.items()}
+        {name: repr(each.default) for name, each in inspect.signature(function).parameters.items()}
         for function in (winnow_ops.detect, winnow.Client.detect)
     )
     shared = ours.keys() - {"device", "options"}
     assert {name: theirs[name] for name in shared} == {name: ours[name] for name in shared}
-    assert theirs.keys() - shared - {"self", "timeout", "sift"} <= winnow_ops.NmsKeywords.__annotations__.keys()
+    assert theirs.keys() - shared - {"self", "timeout", "sift"} <= winnow_ops.DetectKeywords.__annotations__.keys()
 
 
 def test_a_result_outlives_later_calls(place, scene):

@@ -98,11 +98,12 @@ def test_no_images_and_no_rows(place):
         (Status.PAST_CAPACITY, "capacity"),
         (Status.BAD_COUNT, "the count is"),
         (Status.BAD_IMAGE_SIZE, "the size must"),
+        (Status.NO_SUCH_IMAGE, "not that of an image"),
     ],
 )
 def test_each_status_has_the_kernels_number(status, words):
     with pytest.raises(winnow_ops.Error, match=words):
-        winnow_ops._core.check_nms_status([status], [0])
+        winnow_ops._core.check_nms_status([status], [0], [0])
 
 
 def test_mistakes_are_named(pair):

@@ -67,6 +67,40 @@ CALLS = {
         image_wh=c[:, :2] * 100 + 300,
         resize="top_left",
     ),
+    "detect_padded_of_quantized_poses": lambda b, s, c: detect_padded(
+        (head_of(b / 1024, s) * 100).to(torch.int8),
+        "yolov8",
+        quantization=(0.01, 0),
+        keypoint_shape=(1, 2),
+        only_classes=[0],
+        transforms=(0.01, 0.02, 0, 0.1),
+        normalized=True,
+        network_wh=(8, 8),
+        max_output=9,
+    ),
+    "detect_padded_of_maps": lambda b, s, c: detect_padded(
+        [b[:, :8].reshape(-1, 2, 4, 4) / 99, b[:, 8:10].reshape(-1, 1, 2, 4) / 99],
+        "yolov8_strides",
+        scores=[s[:, :8].reshape(-1, 2, 4, 1), s[:, 8:10].reshape(-1, 1, 2, 1)],
+        strides=(8, 16),
+        channels_last=True,
+        max_output=9,
+    ),
+    "detect_padded_of_priors": lambda b, s, c: detect_padded(
+        b / 99, "priors", scores=s[..., None], priors=b[0], box_format="xyxy", delta_weights=(9, 9, 5, 5), max_output=9
+    ),
+    "detect_padded_of_rtdetr": lambda b, s, c: detect_padded(
+        b / 1024, "rtdetr", scores=s[..., None], resize="top_left"
+    ),
+    "detect_padded_of_one_list": lambda b, s, c: detect_padded(
+        torch.cat(
+            [torch.arange(s.shape[1], device=s.device)[:, None] % s.shape[0], b[0], c[0, :, None], s[0, :, None]], 1
+        ),
+        "yolov7_end_to_end",
+        network_wh=(640, 640),
+        image_wh=c[:, :2] * 100 + 300,
+        max_output=9,
+    ),
     "detect_padded_rotated": lambda b, s, c: detect_padded(
         head_of(b, s).transpose(1, 2), "yolov8_obb", channels_last=True, iou_threshold=0.3, **SHARED
     ),

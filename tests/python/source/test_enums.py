@@ -28,7 +28,7 @@ def compiles(repo_root, tmp_path):
 @pytest.mark.parametrize(
     ("source", "header", "old", "new", "complaint"),
     [
-        ("types/include/winnow/element.h", "winnow/array.h", "kUInt8 }", "kUInt8, kInt8 }", "kInt8"),
+        ("types/include/winnow/element.h", "winnow/array.h", "kInt8 }", "kInt8, kInt16 }", "kInt16"),
         ("kernels/nms/rules.h", "winnow/nms.h", "kIos }", "kIos, kGiou }", "kGiou"),
         ("proto/wire/enums.cc", "winnow/nms.h", "kXywh, kCxcywh", "kCxcywh, kXywh", "BoxFormat"),
     ],

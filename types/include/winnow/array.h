@@ -15,14 +15,16 @@
 
 namespace winnow {
 
-enum class DType { kFloat32 = 1, kFloat16, kBFloat16, kFloat64, kInt32, kInt64, kUInt8 };
+enum class DType { kFloat32 = 1, kFloat16, kBFloat16, kFloat64, kInt32, kInt64, kUInt8, kInt8 };
 
 template <>
-inline constexpr auto kNames<DType> = names("", "float32", "float16", "bfloat16", "float64", "int32", "int64", "uint8");
+inline constexpr auto kNames<DType> = names("", "float32", "float16", "bfloat16", "float64", "int32", "int64", "uint8",
+                                            "int8");
 
 constexpr size_t size_of(DType dtype) {
   switch (dtype) {
-    case DType::kUInt8: return 1;
+    case DType::kUInt8:
+    case DType::kInt8: return 1;
     case DType::kFloat16:
     case DType::kBFloat16: return 2;
     case DType::kFloat32:
@@ -37,7 +39,8 @@ constexpr bool is_integer(DType dtype) {
   switch (dtype) {
     case DType::kInt32:
     case DType::kInt64:
-    case DType::kUInt8: return true;
+    case DType::kUInt8:
+    case DType::kInt8: return true;
     case DType::kFloat32:
     case DType::kFloat16:
     case DType::kBFloat16:
@@ -70,6 +73,8 @@ template <>
 inline constexpr DType kDTypeOf<int64_t> = DType::kInt64;
 template <>
 inline constexpr DType kDTypeOf<uint8_t> = DType::kUInt8;
+template <>
+inline constexpr DType kDTypeOf<int8_t> = DType::kInt8;
 
 /// Contiguous elements that someone else owns, aligned for their type.
 struct ArrayView {

@@ -38,6 +38,7 @@ WINNOW_SHARED auto with_elements(const void* data, DType dtype, Visit visit) {
     case DType::kFloat64: return visit(static_cast<const double*>(data));
     case DType::kInt32: return visit(static_cast<const int32_t*>(data));
     case DType::kInt64: return visit(static_cast<const int64_t*>(data));
+    case DType::kInt8: return visit(static_cast<const int8_t*>(data));
     case DType::kFloat32:  // Taken above, where it costs one test.
     case DType::kUInt8: break;
   }
@@ -57,6 +58,7 @@ WINNOW_SHARED auto with_floats(const void* data, DType dtype, Visit visit) {
     case DType::kFloat32:
     case DType::kInt32:
     case DType::kInt64:
+    case DType::kInt8:
     case DType::kUInt8: break;
   }
   return visit(static_cast<const float*>(data));

@@ -3,13 +3,16 @@
 #include <cstring>
 
 /// Marks a rule that the CPU and the GPU both compile. Always inlined, so that on the CPU it takes on the instruction
-/// set of its caller. WINNOW_SHARED_CALL is for one that is too long for that.
+/// set of its caller. WINNOW_SHARED_CALL is for one that is too long for that, and WINNOW_SHARED_LONG for one that is
+/// too long only for the GPU.
 #ifdef __CUDACC__
 #define WINNOW_SHARED __host__ __device__ __forceinline__
 #define WINNOW_SHARED_CALL __host__ __device__ __noinline__ inline
+#define WINNOW_SHARED_LONG WINNOW_SHARED_CALL
 #else
 #define WINNOW_SHARED inline __attribute__((always_inline))
 #define WINNOW_SHARED_CALL inline __attribute__((noinline))
+#define WINNOW_SHARED_LONG WINNOW_SHARED
 #endif
 
 namespace winnow {

@@ -11,6 +11,7 @@
 #include "winnow/array.h"
 #include "winnow/fields.h"
 #include "winnow/names.h"
+#include "winnow/warning.h"
 
 namespace winnow {
 
@@ -139,6 +140,7 @@ struct NmsResult {
   std::vector<float> scores{};
   /// With `return_overlap`, for each row: by how much its keeper overlaps it, or 0 if that is itself or -1.
   std::vector<float> overlap{};
+  std::vector<Warning> warnings{};
 
   bool operator==(const NmsResult&) const = default;
 };

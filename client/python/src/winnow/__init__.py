@@ -6,6 +6,7 @@ from ._client import Client
 from ._error import Error
 from ._results import Detections, Device, Execution, Limits, NmsResult, ServerInfo
 from ._stream import Stream
+from ._warning import InputWarning
 
 __version__ = "0.1.0"
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Device",
     "Error",
     "Execution",
+    "InputWarning",
     "Limits",
     "NmsResult",
     "ServerInfo",

@@ -20,6 +20,8 @@ DTYPES: dict[int, np.dtype[Any]] = {
     for name, number in _wire.Enum("DType").numbers.items()
 }
 DTYPE_NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
+# Only a head stays int8, so that any server takes any other array.
+_SENT_AS_THEY_ARE = frozenset(DTYPE_NUMBERS) - {np.dtype(np.int8)}
 
 # The narrowest wire type for each kind and size. Only uint64 can fail to fit.
 _WIRE_TYPES = {
@@ -38,12 +40,13 @@ _WIRE_TYPES = {
 }
 
 
-def to_array(value: object, name: str) -> NDArray[Any]:
+def to_array(value: object, name: str, *, keeps_int8: bool = False) -> NDArray[Any]:
     """`value` as a little-endian array of a wire type. `name` is for error messages."""
-    if type(value) is np.ndarray and value.dtype in DTYPE_NUMBERS:
+    if type(value) is np.ndarray and value.dtype in _SENT_AS_THEY_ARE:
         return value
     try:
-        return _to_wire_type(_to_numpy(value))
+        array = _to_numpy(value)
+        return array if keeps_int8 and array.dtype == np.int8 else _to_wire_type(array)
     except (TypeError, ValueError, RuntimeError) as cause:
         raise invalid_argument(f"{name} must be a rectangular array of real numbers: {cause}") from None
 

@@ -10,31 +10,56 @@ from numpy.typing import NDArray
 
 from . import _sift
 from ._arrays import to_array
-from ._call import Call
+from ._call import Call, Result
 from ._error import Error, invalid_argument, with_row
+from ._keywords import LayoutDefault
+from ._layouts import WITH_DEFAULTS, YIELDING_KEYWORDS
 from ._reply import Reply
+from ._request import Tensors
 from ._results import Detections, Execution, make_record
 from ._rpc import rpc_named
 from ._shared_memory import SharedMemory
+from ._warning import warn_of
 
 # Room for the extras of one image: about 5,000 poses. Any more come in the message.
 _MOST_EXTRAS_BYTES = 1 << 20
 
 
-class DetectCall(Call[list[Detections]]):
+class _HeadCall(Call[Result]):
     rpc = rpc_named("Detect")
     _anchors: NDArray[np.int64] | None = None  # For a sifted head, the number in the whole head of each anchor sent.
+    _inputs: _sift.Inputs | None = None
 
     def __init__(self, arguments: dict[str, Any]) -> None:
-        head, scores, sift = map(arguments.pop, ("head", "scores", "sift"))
+        head, scores, priors, sift = map(arguments.pop, ("head", "scores", "priors", "sift"))
+        layout = arguments["layout"]
+        explicit = []
+        for name in YIELDING_KEYWORDS:
+            if type(arguments[name]) is LayoutDefault:
+                del arguments[name]
+            elif layout in WITH_DEFAULTS:
+                explicit.append(name)
+        if explicit:
+            arguments["explicit_defaults"] = tuple(explicit)
         super().__init__(arguments)
         if not (sift is None or isinstance(sift, (bool, np.bool_))):
             raise invalid_argument(f"sift must be True, False or None, but is {sift!r}")
         self._sift = None if sift is None else bool(sift)
-        self._inputs = {"head": _sift.to_array_in_place(head, "head")}
-        if scores is not None:
-            self._inputs["scores"] = _sift.to_array_in_place(scores, "scores")
-        if operator.length_hint(arguments["image_wh"], 1) == 0 and tuple(self._inputs["head"].shape[:1]) != (0,):
+
+        are_maps = layout == "yolov8_strides" and isinstance(head, (list, tuple))
+        if not are_maps:
+            head, scores = [head], [] if scores is None else [scores]
+        elif not (head and isinstance(scores, (list, tuple)) and len(scores) == len(head)):
+            raise invalid_argument(
+                "layout yolov8_strides needs a list of box maps, and as scores a list of as many class maps"
+            )
+        self._inputs = _sift.Inputs(
+            [_sift.to_array_in_place(each, "head") for each in head],
+            [_sift.to_array_in_place(each, "scores") for each in scores],
+            None if priors is None else _sift.to_array_in_place(priors, "priors"),
+            are_maps,
+        )
+        if operator.length_hint(arguments["image_wh"], 1) == 0 and tuple(self._inputs.boxes[0].shape[:1]) != (0,):
             raise invalid_argument("image_wh is empty; give one (width, height) for all images, or one for each")
 
     def failure(self, error: Error) -> Error:
@@ -46,38 +71,67 @@ class DetectCall(Call[list[Detections]]):
         return with_row(error, int(self._anchors[error.frame, error.row])) if is_sent else error
 
     def _prepare(self, memory: SharedMemory | None) -> None:
-        inputs, self._inputs = self._inputs, {}
+        inputs, self._inputs = self._inputs, None
+        assert inputs is not None
         sifted = None
-        if self._sift or (self._sift is None and not _is_shared(inputs.get("scores", inputs["head"]), memory)):
+        if self._sift or (self._sift is None and not _is_shared((inputs.scores or inputs.boxes)[0], memory)):
             sifted = _sift.sift(inputs, self.options, only_where_it_pays=self._sift is None)
         if sifted is None:
-            self.tensors = {name: to_array(value, name) for name, value in inputs.items()}
+            self.tensors = _whole(inputs)
         else:
             self.tensors, self.options, self._anchors = sifted
 
     def _result_sizes(self, tensors: Any) -> list[int]:
-        head = tensors["head"]
-        if not self._keywords["return_extras"] or head.ndim != 3 or head.size == 0:
+        head = tensors.get("head")
+        has_columns = self._keywords["return_extras"] or self._keywords["keypoint_shape"] is not None
+        if not has_columns or head is None or head.ndim != 3 or head.size == 0:
             return []
         return [min(4 * head[0].size, _MOST_EXTRAS_BYTES)] * len(head)
 
-    def _decode(self, reply: Reply) -> list[Detections]:
+    def _read_images(self, reply: Reply) -> list[Detections]:
+        warn_of(reply.message.results)
         execution = reply.execution()
         return [self._read_image(reply, image, each, execution) for image, each in enumerate(reply.message.results)]
 
     def _read_image(self, reply: Reply, image: int, result: Any, execution: Execution) -> Detections:
         indices = reply.integers(result.indices)
+        tiles = reply.integers(result.tiles) if result.HasField("tiles") else None
+        if self._anchors is not None:
+            indices = self._anchors[image][indices] if tiles is None else self._anchors[tiles, indices]
         fields = {
             "boxes": reply.array(result.boxes),
             "scores": reply.array(result.scores),
             "classes": reply.integers(result.classes),
-            "indices": indices if self._anchors is None else self._anchors[image][indices],
+            "indices": indices,
             "extras": reply.array(result.extras) if result.HasField("extras") else None,
             "truncated": result.truncated,
             "dropped": result.dropped,
             "execution": execution,
+            "keypoints": reply.array(result.keypoints) if result.HasField("keypoints") else None,
+            "tiles": tiles,
         }
         return make_record(Detections, fields)
+
+
+class DetectCall(_HeadCall[list[Detections]]):
+    def _decode(self, reply: Reply) -> list[Detections]:
+        return self._read_images(reply)
+
+
+class SceneCall(_HeadCall[Detections]):
+    def _decode(self, reply: Reply) -> Detections:
+        return self._read_images(reply)[0]
+
+
+def _whole(inputs: _sift.Inputs) -> Tensors:
+    boxes = [to_array(each, "head", keeps_int8=True) for each in inputs.boxes]
+    scores = [to_array(each, "scores", keeps_int8=True) for each in inputs.scores]
+    tensors: dict[str, Any] = {} if inputs.priors is None else {"priors": to_array(inputs.priors, "priors")}
+    if inputs.are_maps:
+        tensors["maps"] = [{"boxes": box_map, "scores": class_map} for box_map, class_map in zip(boxes, scores)]
+    else:
+        tensors.update(zip(("head", "scores"), boxes + scores))
+    return tensors
 
 
 def _is_shared(value: object, memory: SharedMemory | None) -> bool:

@@ -10,6 +10,7 @@ from ._call import Call, Result
 from ._reply import Reply
 from ._results import Execution, NmsResult, make_record
 from ._rpc import rpc_named
+from ._warning import warn_of
 
 
 class _FramesCall(Call[Result]):
@@ -40,7 +41,10 @@ class NmsCall(_FramesCall[NmsResult]):
         self.tensors = {"frames": [frame]}
 
     def _decode(self, reply: Reply) -> NmsResult:
-        return _read_frame(reply, reply.message.results[0], reply.execution())
+        result = reply.message.results[0]
+        if result.warnings:
+            warn_of([result])
+        return _read_frame(reply, result, reply.execution())
 
 
 class NmsFramesCall(_FramesCall[list[NmsResult]]):
@@ -50,6 +54,7 @@ class NmsFramesCall(_FramesCall[list[NmsResult]]):
         self.tensors = {"frames": [*_frames.many(boxes, scores, classes, arguments["box_format"])]}
 
     def _decode(self, reply: Reply) -> list[NmsResult]:
+        warn_of(reply.message.results)
         execution = reply.execution()
         return [_read_frame(reply, result, execution) for result in reply.message.results]
 

@@ -17,6 +17,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from . import _wire
 from ._arrays import to_array, widen_bfloat16
 from ._error import Error, invalid_argument
+from ._keywords import unknown_keyword
 from ._scalars import to_float, to_int
 
 # The keywords that are not named after their fields.
@@ -27,7 +28,7 @@ _FIELDS = {
     "class_score_thresholds": "per_class",
 }
 # A server that predates a field would refuse every call that sends the field's default.
-_UNSENT_DEFAULTS = {"sigma": 0.5}
+_UNSENT_DEFAULTS = {"sigma": 0.5, "clip": True}
 
 
 def encode(request_class: Any, keywords: dict[str, Any]) -> bytes:
@@ -84,13 +85,19 @@ def _holds_options(field: Any) -> bool:
 
 def _set(message: Any, field: Any, keyword: str, value: object) -> None:
     if field.message_type is not None:
-        _MESSAGE_WRITERS[field.message_type.name](getattr(message, field.name), keyword, value)
+        write = _MESSAGE_WRITERS.get(field.message_type.name) or functools.partial(_write_rows, kind=field.message_type)
+        write(getattr(message, field.name), keyword, value)
         return
     convert = _enum(field.enum_type.name).number if field.enum_type is not None else _SCALARS[field.type]
     target = getattr(message, field.name)
     if not isinstance(target, (int, float)):  # The field is repeated.
-        items = widen_bfloat16(to_array(value, keyword)).ravel().tolist()
-        target.extend(convert(item, f"each number of {keyword}") for item in items)
+        listed: Any = list(value) if isinstance(value, Iterable) and not hasattr(value, "shape") else value
+        items = (
+            listed if field.type == field.TYPE_STRING else widen_bfloat16(to_array(listed, keyword)).ravel().tolist()
+        )
+        target.extend(convert(_whole(item), f"each number of {keyword}") for item in items)
+        if not target:
+            raise invalid_argument(f"{keyword} is empty; None leaves it unset")
         return
     # "unknown invalid" would read oddly.
     number = convert(value, "setting of invalid" if keyword == "invalid" else keyword)
@@ -120,12 +127,45 @@ def _write_class_thresholds(per_class: Any, keyword: str, table: object) -> None
     field = keyword.removeprefix("class_").removesuffix("s")
     entries = {entry.class_id: entry for entry in per_class}
     for key, threshold in table.items():
-        # Detectors often give classes as floats, and so do the keys taken from them.
-        whole = int(key) if isinstance(key, (float, np.floating)) and float(key).is_integer() else key
-        class_id = to_int(whole, f"a class in {keyword}")
+        class_id = to_int(_whole(key), f"a class in {keyword}")
         if class_id not in entries:
             entries[class_id] = per_class.add(class_id=class_id)
         setattr(entries[class_id], field, to_float(threshold, f"{keyword}[{key}]"))
+
+
+def _write_rows(target: Any, keyword: str, value: object, kind: Any) -> None:
+    """To a message of plain numbers, or a list of them, each from a row that has its fields in order."""
+    many, fields = hasattr(target, "add"), kind.fields
+    rows = widen_bfloat16(to_array(value, keyword))
+    if rows.size == 0 and keyword == "tile_offsets":
+        return
+    if rows.size == 0 or rows.shape[-1:] != (len(fields),) or rows.ndim > (2 if many else 1):
+        form = ", ".join(field.name for field in fields)
+        raise invalid_argument(f"{keyword} must be ({form})" + ", or a list of those" * many)
+    for row in rows.reshape(-1, len(fields)).tolist():
+        message = target.add() if many else target
+        for field, number in zip(fields, row):
+            setattr(message, field.name, _SCALARS[field.type](_whole(number), f"{field.name} in {keyword}"))
+
+
+def _write_nms_options(options: Any, keyword: str, keywords: object) -> None:
+    if not isinstance(keywords, Mapping):
+        raise invalid_argument(f"{keyword} must be a dict of the keywords of nms, but is a {type(keywords).__name__}")
+    known = {*options.DESCRIPTOR.fields_by_name, "class_iou_thresholds", "class_score_thresholds"} - {"per_class"}
+    for name in keywords.keys() - known:
+        raise unknown_keyword(name, known)
+    options.MergeFromString(_encode(type(options), keywords.items()))
+    options.SetInParent()
+
+
+def _whole(number: Any) -> Any:
+    """Detectors often give classes as floats, and so do the numbers taken from them."""
+    return int(number) if isinstance(number, (float, np.floating)) and float(number).is_integer() else number
+
+
+def _to_int32(value: object, keyword: str) -> int:
+    """The server refuses either end of the range."""
+    return min(max(to_int(value, keyword), -(2**31)), 2**31 - 1)
 
 
 def _to_bool(value: object, keyword: str) -> bool:
@@ -135,10 +175,16 @@ def _to_bool(value: object, keyword: str) -> bool:
 
 
 _enum = functools.cache(_wire.Enum)
-_SCALARS: dict[int, Callable[[object, str], float]] = {
+_SCALARS: dict[int, Callable[[object, str], Any]] = {
     FieldDescriptor.TYPE_BOOL: _to_bool,
     FieldDescriptor.TYPE_FLOAT: to_float,
     FieldDescriptor.TYPE_DOUBLE: to_float,
+    FieldDescriptor.TYPE_INT32: _to_int32,
     FieldDescriptor.TYPE_INT64: to_int,
+    FieldDescriptor.TYPE_STRING: lambda value, _: value,
 }
-_MESSAGE_WRITERS = {"ImageSize": _write_sizes, "ClassThresholds": _write_class_thresholds}
+_MESSAGE_WRITERS = {
+    "ImageSize": _write_sizes,
+    "ClassThresholds": _write_class_thresholds,
+    "NmsOptions": _write_nms_options,
+}

@@ -29,6 +29,7 @@ from ._error import Error, invalid_argument
 from ._retries import MAX_ATTEMPTS, backoff_seconds
 from ._scalars import to_int
 from ._shared_memory import SharedMemory
+from ._warning import InputWarning
 
 # An RPC stays with its replica, so only a new one can find a replica that has joined since.
 _LEG_SECONDS = 60.0
@@ -79,13 +80,14 @@ class _Message:
 
     def settle(self, outcome: _envelope.Answer | Error) -> None:
         """Runs the caller's callbacks, so no lock may be held."""
+        result: Any
         try:
             # Messages may share an error, but each needs a traceback of its own.
             result = self.call.failure(copy.copy(outcome)) if isinstance(outcome, Error) else self._result(outcome)
-        except Error as malformed:
-            result = malformed
+        except (Error, InputWarning) as raised:  # A warning is raised where a filter says "error".
+            result = raised
         with contextlib.suppress(InvalidStateError):  # Cancellation, expiry and the reply may race.
-            if isinstance(result, Error):
+            if isinstance(result, Exception):
                 self.future.set_exception(result)
             else:
                 self.future.set_result(result)

@@ -45,7 +45,7 @@ class NmsResult:
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    """The k detections of one image, best first."""
+    """The k detections of one image or scene, best first."""
 
     boxes: NDArray[np.float32]  # [k, 4] xyxy, or [k, 5] cxcywha for rotated boxes.
     scores: NDArray[np.float32]
@@ -55,6 +55,10 @@ class Detections:
     truncated: bool  # One of the three caps removed something.
     dropped: int  # How many invalid candidates were left out.
     execution: Execution
+    keypoints: NDArray[np.float32] | None = (
+        None  # With keypoint_shape, [k, *keypoint_shape], in the pixels of the boxes.
+    )
+    tiles: NDArray[np.int64] | None = None  # From detect_scene: the tile of each.
 
 
 @dataclass(frozen=True)

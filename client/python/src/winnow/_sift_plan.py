@@ -1,4 +1,4 @@
-"""Which columns of a head decide whether an anchor can matter, and against what bound. It mirrors kernels/detect.
+"""Which columns of a head decide whether an anchor can matter, and against what bound. It mirrors types/head_map.cc.
 
 Only a candidate can become a detection or an error, and an anchor is a candidate only if one of its scores is above
 the lowest threshold or is NaN.
@@ -7,31 +7,15 @@ the lowest threshold or is NaN.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _wire
-
-
-class _Layout(NamedTuple):
-    channels_last: bool  # Unless the options say otherwise.
-    first_score: int
-    last_columns: int = 0  # That are neither scores nor extras.
-    objectness: int | None = None  # The column by which every score is multiplied.
-    one_score: bool = False  # It has no column for each class, and extras only if they are asked for.
-    scores_apart: bool = False  # The scores are a tensor of their own, without extras.
-
-
-# A layout that is not here is sent whole.
-_LAYOUTS = {
-    "yolov8": _Layout(channels_last=False, first_score=4),
-    "yolov8_obb": _Layout(channels_last=False, first_score=4, last_columns=1),
-    "yolov5": _Layout(channels_last=True, first_score=5, objectness=4),
-    "end_to_end": _Layout(channels_last=True, first_score=4, last_columns=1, one_score=True),
-    "boxes_scores": _Layout(channels_last=True, first_score=0, scores_apart=True),
-}
+from ._layouts import LAYOUTS, Layout
+from ._sift_grids import Grid, grids_of_list, grids_of_maps
 
 # The server's own.
 _DEFAULT_THRESHOLD = 0.25
@@ -39,6 +23,15 @@ _MOST_ANCHORS = 1 << 28
 _MOST_CHANNELS = 1 << 20
 
 _LAYOUT, _ACTIVATION, _BOX_FORMAT = map(_wire.Enum, ["Layout", "Activation", "BoxFormat"])
+
+Pair = tuple[np.float32, int]  # A scale and a zero point.
+
+
+class Outline(NamedTuple):
+    """Of a tensor."""
+
+    shape: tuple[int, ...]
+    least: int | None  # That an element can be, if it is int8 or uint8.
 
 
 class Plan(NamedTuple):
@@ -48,74 +41,131 @@ class Plan(NamedTuple):
     objectness: slice | None
     background: slice | None
     bound: np.float32
-    channels_last: bool  # Of the tensor that holds the scores.
-    options: bytes  # For the sifted head, whose channels are last.
+    channels_last: bool  # Of the tensors that hold the scores.
+    boxes_last: bool  # The same for boxes that are apart.
+    pairs: tuple[Pair | None, ...]  # For each tensor of boxes, and then of scores.
+    grids: tuple[Grid, ...]
+    options: bytes  # For the sifted head, whose channels are last and which holds floats.
 
 
 @functools.lru_cache(256)
-def plan_for(options: bytes, head_shape: tuple[int, ...], scores_shape: tuple[int, ...] | None) -> Plan | None:
+def plan_for(
+    options: bytes, boxes: tuple[Outline, ...], scores: tuple[Outline, ...], priors: Outline | None, are_maps: bool
+) -> Plan | None:
     """None if no bound holds, or if the server may refuse these shapes: its message would name the sifted ones."""
     request = _wire.DetectRequest.FromString(options)
     given = request.options
-    layout = _LAYOUTS.get(_LAYOUT.name(given.layout))
-    shape = head_shape if scores_shape is None else scores_shape
-    if layout is None or layout.scores_apart != (scores_shape is not None) or len(shape) != 3 or 0 in shape:
+    layout = LAYOUTS.get(_LAYOUT.name(given.layout))
+    if layout is None or layout.scores_apart != bool(scores) or layout.has_priors != (priors is not None):
         return None
     channels_last = given.channels_last if given.HasField("channels_last") else layout.channels_last
-    images, anchors, channels = shape if channels_last else (shape[0], shape[2], shape[1])
-    numbers_per_box = 5 if _BOX_FORMAT.name(given.nms.box_format) == "cxcywha" else 4
-    if layout.scores_apart and head_shape != (images, anchors, numbers_per_box):
-        return None
-    classes = _class_count(layout, given, anchors, channels)
-    bound = _bound(given)
-    if classes is None or bound is None:
+    boxes_last = channels_last or (layout.scores_apart and not layout.has_grids)
+    box_lists = [_as_list(each.shape, boxes_last, are_maps) for each in boxes]
+    score_lists = [_as_list(each.shape, channels_last, are_maps) for each in scores] or box_lists
+    (images, *_, channels), anchors = score_lists[0], sum(math.prod(shape[1:-1]) for shape in score_lists)
+    is_rotated = layout.is_rotated or _BOX_FORMAT.name(given.nms.box_format) == "cxcywha"
+    numbers = box_lists[0][-1] // 4 * 4 if layout.has_grids else 5 if is_rotated else 4
+    for box_shape, score_shape in zip(box_lists, score_lists):
+        cells = score_shape[1:-1]
+        fits = not scores or (box_shape, score_shape) == ((images, *cells, numbers), (images, *cells, channels))
+        if not fits or 0 in (*box_shape, *score_shape) or box_shape[-1] > _MOST_CHANNELS:
+            return None
+    if priors is not None and (
+        priors.least is not None or priors.shape[-2:] != (anchors, 4) or priors.shape[:-2] not in [(), (1,), (images,)]
+    ):
         return None
 
-    spans, background = [slice(layout.first_score, layout.first_score + classes)], None
-    if given.HasField("background_class"):
-        if not layout.scores_apart or classes == 1 or not -classes <= given.background_class < classes:
+    grids: tuple[Grid, ...] | None = ()
+    if layout.has_grids:
+        grids = grids_of_maps(given, [shape[1:3] for shape in box_lists]) if are_maps else grids_of_list(given, anchors)
+    is_explicit = "activation" in given.explicit_defaults or given.activation != 0
+    activation = _ACTIVATION.name(given.activation) if is_explicit else layout.activation
+    background = given.background_class if given.HasField("background_class") else layout.background_class
+    classes = _class_count(layout, given, anchors, channels - (is_rotated and not layout.scores_apart))
+    bound = _bound(given.nms, activation, background is not None)
+    pairs = _pairs(given, (*boxes, *scores))
+    if classes is None or bound is None or grids is None or pairs is None:
+        return None
+
+    spans, objectness = [slice(layout.first_score, layout.first_score + classes)], None
+    if layout.objectness is not None and given.objectness_only:
+        spans = [_column(layout.objectness)]
+    elif layout.objectness is not None:
+        objectness = _column(layout.objectness)
+    if background is not None:
+        if not layout.scores_apart or classes == 1 or not -classes <= background < classes:
             return None
-        background = _column(given.background_class % classes)
+        background = _column(background % classes)
         spans = [slice(0, background.start), slice(background.stop, classes)]
     given.channels_last = True  # Being explicit also keeps the server from doubting the axes of so few anchors.
+    given.ClearField("quantization")
+    if layout.has_grids:
+        given.ClearField("strides")
     return Plan(
         scores=tuple(span for span in spans if span.start < span.stop),
-        objectness=None if layout.objectness is None else _column(layout.objectness),
-        background=background if _ACTIVATION.name(given.activation) == "softmax" else None,
+        objectness=objectness,
+        background=background if activation == "softmax" else None,
         bound=np.float32(bound),
         channels_last=channels_last,
+        boxes_last=boxes_last,
+        pairs=pairs,
+        grids=grids,
         options=request.SerializeToString(),
     )
+
+
+def _as_list(shape: tuple[int, ...], channels_last: bool, is_map: bool) -> tuple[int, ...]:
+    """With its channels last. All zeros if the rank is wrong."""
+    if len(shape) != (4 if is_map else 3):
+        return (0, 0, 0)
+    return shape if channels_last else (shape[0], *shape[2:], shape[1])
+
+
+def _pairs(given: Any, tensors: tuple[Outline, ...]) -> tuple[Pair | None, ...] | None:
+    """None unless there is a valid pair for each tensor of integers, and none is left over."""
+    count = sum(each.least is not None for each in tensors)
+    if len(given.quantization) not in (count, min(count, 1)):
+        return None
+    listed = itertools.cycle(given.quantization)
+    pairs: list[Pair | None] = []
+    for _, least in tensors:
+        pair = None if least is None else next(listed)
+        if pair is not None and not (0 < pair.scale < math.inf and 0 <= pair.zero_point - least < 256):
+            return None
+        pairs.append(None if pair is None else (np.float32(pair.scale), pair.zero_point))
+    return tuple(pairs)
 
 
 def _column(index: int) -> slice:
     return slice(index, index + 1)
 
 
-def _class_count(layout: _Layout, given: Any, anchors: int, channels: int) -> int | None:
+def _class_count(layout: Layout, given: Any, anchors: int, channels: int) -> int | None:
     """How many columns hold scores, or None unless the shape plainly fits."""
-    room = channels - layout.first_score - layout.last_columns
+    room = (
+        channels - layout.first_score - layout.last_columns - given.keypoint_shape.count * given.keypoint_shape.numbers
+    )
     classes: int = 1 if layout.one_score else given.class_count if given.HasField("class_count") else room
     may_have_extras = given.return_extras if layout.one_score else not layout.scores_apart
     if not 1 <= classes <= room or (classes < room and not may_have_extras):
         return None
     axes_are_certain = layout.scores_apart or given.HasField("class_count") or given.HasField("channels_last")
-    if (classes > anchors and not axes_are_certain) or anchors > _MOST_ANCHORS or channels > _MOST_CHANNELS:
+    is_doubtful = classes > anchors or (channels >= 99 and anchors <= 64)  # The server may refuse these, or warn.
+    if (is_doubtful and not axes_are_certain) or anchors > _MOST_ANCHORS or channels > _MOST_CHANNELS:
         return None
     return classes
 
 
-def _bound(given: Any) -> float | None:
-    nms = given.nms
+def _bound(nms: Any, activation: str, has_background: bool) -> float | None:
     thresholds: list[float] = [nms.score_threshold if nms.HasField("score_threshold") else _DEFAULT_THRESHOLD]
     thresholds += [entry.score_threshold for entry in nms.per_class if entry.HasField("score_threshold")]
-    floor, activation = min(thresholds), _ACTIVATION.name(given.activation)
+    floor = min(thresholds)
     if not math.isfinite(floor):
         return None
     if activation == "none":
         return floor
     # A softmax is at most the sigmoid of a class's logit less the background's.
-    has_bound = activation == "sigmoid" or (activation == "softmax" and given.HasField("background_class"))
+    has_bound = activation == "sigmoid" or (activation == "softmax" and has_background)
     if not has_bound or floor < 1e-30:
         return None
     lowered = 0.999 * min(floor, 1.0)  # To allow for rounding.

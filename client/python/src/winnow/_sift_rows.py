@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Union
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,6 +53,29 @@ class TorchRows:
     def take(self, anchors: NDArray[np.int64]) -> NDArray[Any]:
         index = sys.modules["torch"].from_numpy(anchors[:, :, None]).to(self._rows.device, non_blocking=True)
         return to_array(self._rows.gather(1, index.expand(-1, -1, self._rows.shape[2])), "head")
+
+
+class QuantizedRows:
+    """Integers, which are in the order of the numbers that they stand for."""
+
+    def __init__(self, rows: NumpyRows | TorchRows, scale: np.float32, zero_point: int) -> None:
+        self._rows, self._scale, self._zero_point = rows, scale, np.float32(zero_point)
+
+    def greatest(self, spans: Sequence[slice]) -> Sequence[Floats]:
+        return [self._values(each) for each in self._rows.greatest(spans)]
+
+    def least(self, span: slice) -> Floats:
+        return self._values(self._rows.least(span))
+
+    def take(self, anchors: NDArray[np.int64]) -> NDArray[Any]:
+        return self._values(self._rows.take(anchors))
+
+    def _values(self, integers: NDArray[Any]) -> Floats:
+        with np.errstate(over="ignore"):
+            return (integers.astype(np.float32, copy=False) - self._zero_point) * self._scale
+
+
+Rows = Union[NumpyRows, TorchRows, QuantizedRows]
 
 
 def _extreme(columns: NDArray[Any], greatest: bool) -> Floats:

@@ -6,13 +6,15 @@ a new field of winnow.proto needs only its keyword here, with a default that lea
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from ._call import Call
-from ._detect import DetectCall
+from ._detect import DetectCall, SceneCall
+from ._keywords import LETTERBOX, NO_ACTIVATION, OFF, XYXY, suggesting_keywords, unknown_keyword
 from ._methods import Caller, Method
 from ._nms import NmsCall, NmsFramesCall
 from ._queries import HealthCall, InfoCall
@@ -102,26 +104,27 @@ def nms_frames(
     return NmsFramesCall(locals())
 
 
+@suggesting_keywords
 def detect(
-    head: ArrayLike,
+    head: ArrayLike | Sequence[ArrayLike],
     layout: str,
     *,
-    scores: ArrayLike | None = None,
+    scores: ArrayLike | Sequence[ArrayLike] | None = None,
     score_threshold: float = 0.25,
     iou_threshold: float = 0.7,
     suppress: bool | None = None,
     class_agnostic: bool = False,
-    multi_label: bool = False,
+    multi_label: bool = OFF,
     channels_last: bool | None = None,
     class_count: int | None = None,
-    activation: str = "none",
+    activation: str = NO_ACTIVATION,
     background_class: int | None = None,
-    normalized: bool = False,
+    normalized: bool = OFF,
     network_wh: ArrayLike | None = None,
     image_wh: ArrayLike | None = None,
-    resize: str = "letterbox",
+    resize: str = LETTERBOX,
     return_extras: bool = False,
-    box_format: str = "xyxy",
+    box_format: str = XYXY,
     invalid: str = "reject",
     metric: str = "iou",
     method: str = "greedy",
@@ -131,34 +134,76 @@ def detect(
     max_output: int | None = None,
     class_iou_thresholds: Mapping[int, float] | None = None,
     class_score_thresholds: Mapping[int, float] | None = None,
+    only_classes: Iterable[int] | None = None,
+    clip: bool = True,
+    objectness_only: bool = False,
+    keypoint_shape: Sequence[int] | None = None,
+    quantization: ArrayLike | None = None,
+    transforms: ArrayLike | None = None,
+    strides: Sequence[int] | None = None,
+    priors: ArrayLike | None = None,
+    delta_weights: Sequence[float] | None = None,
     sift: bool | None = None,
     timeout: float | None = None,
 ) -> Call[list[Detections]]:
     """From a detector's raw output to the detections of each image: decode, filter, NMS, undo the resize, clip.
 
-    The keywords that are not described here are those of `nms`.
+    The keywords that are not described here are those of `nms`. The layout sets those that are not given.
 
     Args:
-        head: Floats of rank 3, for B images, N anchors and C classes.
-        layout: "yolov8" [B, 4+C+extra, N], "yolov8_obb" [B, 4+C+extra+1, N], "yolov5" [B, N, 5+C+extra],
-            "end_to_end" [B, N, 6], or "boxes_scores", whose head is boxes in `box_format`, [B, N, 4].
-        scores: [B, N, C], for "boxes_scores".
-        suppress: False only filters, sorts and caps. None is True, except for "end_to_end".
+        head: Floats, or int8 or uint8 with `quantization`, for B images, N anchors and C classes.
+        layout: "yolov8" [B, 4+C+extra, N], "yolov8_obb" [B, 4+C+extra+1, N], "yolov5" or "yolox" [B, N, 5+C+extra],
+            "end_to_end" [B, N, 6], or "yolov7_end_to_end" [N, 7]. For "boxes_scores", "detr", "rtdetr" and "priors"
+            the head is boxes [B, N, 4], and for "yolov8_strides" a list of maps [B, 4R, rows, columns].
+        scores: With such boxes, [B, N, C]; with such maps, a list of maps [B, C, rows, columns].
+        suppress: False only filters, sorts and caps. None leaves it to the layout.
         class_agnostic: Boxes of different classes suppress each other too.
         multi_label: An anchor is a candidate for each class above the threshold, not just for its best.
-        channels_last: Overrides the layout's axis order: True is [B, N, channels]. For "boxes_scores", of `scores`.
+        channels_last: Overrides the layout's axis order: True is [B, N, channels].
         class_count: C. Needed where extra columns, such as mask coefficients or keypoints, follow the classes.
-        activation: "none", "sigmoid" or "softmax", for "boxes_scores".
+        activation: "none", "sigmoid" or "softmax", for `scores`.
         background_class: A column of `scores` that is never detected. Negative counts from the end.
         normalized: Coordinates are fractions of `network_wh`, or without that of `image_wh`.
         network_wh: The (width, height) of the network's input, padding included.
-        image_wh: The (width, height) of all source images, or of each. Without it boxes are neither moved nor clipped.
-        resize: How an image was fitted to the network: "letterbox" (padded evenly), "top_left" or "stretch".
+        image_wh: The (width, height) of all source images, or of each. Without it boxes are not clipped.
+        resize: How an image was fitted to the network: "letterbox" (padded evenly), "top_left", "stretch", or
+            "ultralytics", a letterbox with a gain for each axis.
         return_extras: Fill `extras` with the extra columns, as the network gave them.
+        only_classes: Leave out candidates of any other class.
+        clip: False leaves boxes and keypoints unclipped.
+        objectness_only: The score is the objectness alone, as YOLOv7 with one class needs.
+        keypoint_shape: (count, 2 or 3): the last columns are keypoints, and fill `keypoints`.
+        quantization: The (scale, zero_point) of all int8 and uint8 tensors, or of each: boxes first, then scores.
+        transforms: In place of `resize`, the (gain_x, gain_y, pad_x, pad_y) of all images, or of each.
+        strides: Of each grid of "yolox" or "yolov8_strides".
+        priors: [N, 4] in `box_format`, for "priors".
+        delta_weights: For "priors": four numbers, by which the deltas are divided.
         sift: Send only the anchors that can matter, which changes no answer. None does so where it pays, True wherever
             it is safe, and False never.
     """
     return DetectCall(locals())
+
+
+def detect_scene(
+    head: ArrayLike | Sequence[ArrayLike],
+    layout: str,
+    *,
+    tile_offsets: ArrayLike,
+    merge: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Call[Detections]:
+    """`detect` on a batch of tiles, and then NMS of all their detections, in the pixels of the scene.
+
+    Args:
+        tile_offsets: The (x, y) of each tile's top left corner.
+        merge: Keywords of `nms`, such as `dict(metric="ios", method="merge_union")`.
+        options: The keywords of `detect`, which apply to each tile.
+    """
+    defaults = inspect.unwrap(detect).__kwdefaults__
+    for name in options.keys() - defaults:
+        raise unknown_keyword(name, defaults)
+    scene = {"head": head, "layout": layout, "tile_offsets": tile_offsets, "merge": {} if merge is None else merge}
+    return SceneCall({**defaults, **options, **scene})
 
 
 def reduce(
@@ -197,6 +242,7 @@ class Operations(Caller):
     nms = Method(nms)
     nms_frames = Method(nms_frames)
     detect = Method(detect)
+    detect_scene = Method(detect_scene)
     reduce = Method(reduce)
 
 

@@ -14,9 +14,11 @@ namespace winnow {
 struct DetectShape {
   size_t images = 0;
   size_t anchors = 0;
-  size_t classes = 0;  ///< 1 for `Layout::kEndToEnd`.
+  size_t classes = 0;  ///< 1 where a column gives the class.
   size_t extras = 0;   ///< 0 unless they are asked for.
   size_t numbers_per_box = 4;
+  size_t keypoint_numbers = 0;  ///< Of all the keypoints of one box.
+  size_t box_channels = 4;      ///< The numbers that are decoded for one box.
 };
 
 /// Throws what `detect` would for options and shapes that do not fit. It reads no elements.
@@ -26,7 +28,7 @@ struct DetectTask {
   const DetectInput* input = nullptr;
   const DetectOptions* options = nullptr;
   /// If set, it is told how many candidates each image has, in turn, before more than a bounded amount of memory is
-  /// spent on them. It may throw.
+  /// spent on them, and for a scene at last how many its tiles kept. It may throw.
   std::function<void(size_t)> admit{};
 };
 
@@ -50,13 +52,15 @@ struct DetectionArrays {
   int64_t* classes = nullptr;
   int64_t* indices = nullptr;
   float* extras = nullptr;
+  float* keypoints = nullptr;
 };
 
 /// Gives room for so many detections.
 using PlaceDetections = std::function<DetectionArrays(size_t)>;
 
 /// The same for one task, whose detections stay on the device. It waits for their number, calls `place` if there are
-/// images, and queues their writing on `stream`; the head must last until then. Throws on bad input.
+/// images, and queues their writing on `stream`; the head must last until then. Throws on bad input,
+/// and for a scene.
 std::vector<NmsCounts> detect_on_device(CudaContext& context, const DetectTask& task, const PlaceDetections& place,
                                         CudaStream stream, const StopCheck& stop = {});
 

@@ -53,6 +53,7 @@ struct NmsCounts {
   int64_t kept = 0;
   int64_t dropped = 0;
   bool truncated = false;
+  WarningSet warnings = 0;
 };
 
 /// Runs after the work already on `stream`, and returns once the answers are written.

@@ -21,7 +21,7 @@ enum class ImageStatus : int32_t {
   kNotFinite,
   kTooFar,
   kSwappedCorners,
-  kSwappedInHead,  ///< Swapped corners, where the layout fixes the box format.
+  kSwappedInHead,  ///< Swapped corners, where the layout is the likely cause.
   kNegativeSize,
   kImprecise,
   kFractionalClass,
@@ -30,22 +30,25 @@ enum class ImageStatus : int32_t {
   kPastCapacity,  ///< The detail is how many candidates it has.
   kBadCount,      ///< The detail is the count that it was given.
   kBadImageSize,
+  kNoSuchImage,  ///< The detail is a row of `Layout::kYolov7EndToEnd` that belongs to none of the images.
 };
 
 /// For B images, with K = `max_output` and N rows a frame. Each array is contiguous, and may be null unless it says so.
 struct PaddedOutputs {
-  int64_t* counts = nullptr;      ///< [B]. Required.
-  ImageStatus* status = nullptr;  ///< [B]. Required.
-  int64_t* details = nullptr;     ///< [B], for the status.
-  bool* truncated = nullptr;      ///< [B]
-  int64_t* dropped = nullptr;     ///< [B]
-  int64_t* indices = nullptr;     ///< [B, K]: rows, or for Detect anchors. Required, as are the next two.
-  float* boxes = nullptr;         ///< [B, K, numbers_per_box]
-  float* scores = nullptr;        ///< [B, K]
-  int64_t* classes = nullptr;     ///< [B, K]
-  float* extras = nullptr;        ///< [B, K, extras_per_box]. Required with `return_extras`.
-  int64_t* keeper = nullptr;      ///< [B, N]. Required with `return_keeper`.
-  float* overlap = nullptr;       ///< [B, N]. Required with `return_overlap`.
+  int64_t* counts = nullptr;       ///< [B]. Required.
+  ImageStatus* status = nullptr;   ///< [B]. Required.
+  int64_t* details = nullptr;      ///< [B], for the status.
+  bool* truncated = nullptr;       ///< [B]
+  int64_t* dropped = nullptr;      ///< [B]
+  int64_t* indices = nullptr;      ///< [B, K]: rows, or for Detect anchors. Required, as are the next two.
+  float* boxes = nullptr;          ///< [B, K, numbers_per_box]
+  float* scores = nullptr;         ///< [B, K]
+  int64_t* classes = nullptr;      ///< [B, K]
+  float* extras = nullptr;         ///< [B, K, extras_per_box]. Required with `return_extras`.
+  int64_t* keeper = nullptr;       ///< [B, N]. Required with `return_keeper`.
+  float* overlap = nullptr;        ///< [B, N]. Required with `return_overlap`.
+  float* keypoints = nullptr;      ///< [B, K, keypoint_numbers]. Required with `keypoint_shape`.
+  WarningSet* warnings = nullptr;  ///< [B]
 };
 
 struct PaddedShape {
@@ -53,7 +56,8 @@ struct PaddedShape {
   size_t max_output = 0;
   size_t numbers_per_box = 4;
   size_t extras_per_box = 0;
-  size_t workspace_bytes = 0;  ///< That `enqueue` needs.
+  size_t workspace_bytes = 0;   ///< That `enqueue` needs.
+  size_t keypoint_numbers = 0;  ///< Of all the keypoints of one box.
 };
 
 /// The distance in elements from one frame to the next. Unset, frames are contiguous and follow each other.
@@ -75,7 +79,7 @@ struct PaddedNmsTask {
 
 struct PaddedDetectTask {
   const DetectInput* input = nullptr;
-  const DetectOptions* options = nullptr;  ///< They must set `nms.max_output`.
+  const DetectOptions* options = nullptr;  ///< They or the layout must set `nms.max_output`. Not for a scene.
   /// The most candidates that an image may have, unless `max_candidates` is within it. It sizes the workspace. Unset,
   /// the number of anchors.
   std::optional<int64_t> capacity{};

@@ -5,8 +5,8 @@ Every function releases the GIL and may be called from several threads at once.
 
 from . import _tracing
 from ._core import build_info
-from ._detect import Detections, detect
-from ._error import Error
+from ._detect import Detections, detect, detect_scene
+from ._error import Error, InputWarning
 from ._nms import NmsResult, batched_nms, nms, nms_details, nms_frames
 from ._options import DetectKeywords, NmsKeywords
 from ._padded import PaddedDetections, PaddedNmsResult, Status, detect_padded, nms_padded
@@ -16,6 +16,7 @@ __all__ = [
     "DetectKeywords",
     "Detections",
     "Error",
+    "InputWarning",
     "NmsKeywords",
     "NmsResult",
     "PaddedDetections",
@@ -25,6 +26,7 @@ __all__ = [
     "build_info",
     "detect",
     "detect_padded",
+    "detect_scene",
     "nms",
     "nms_details",
     "nms_frames",

@@ -17,8 +17,8 @@ CPU = -1
 _NATIVE = frozenset(np.dtype(name) for name in ("float16", "float32", "float64", "int32", "int64", "uint8"))
 
 
-def on_host(array: Any) -> object:
-    """Contiguous, aligned and of a type that the kernels have. Copies only if it must."""
+def on_host(array: Any, contiguous: bool = True, keeps_int8: bool = False) -> object:
+    """As `Library.export`, but always contiguous. It is aligned too, and a copy only if it must be."""
     if type(array) is np.ndarray and array.dtype in _NATIVE:
         flags = array.flags
         if flags.c_contiguous and flags.aligned:
@@ -27,7 +27,7 @@ def on_host(array: Any) -> object:
     if torch is not None:
         if array.device.type != "cpu":
             raise Error(f"expected an array in host memory, but got a tensor on {array.device}")
-        return torch.export(array, True)
+        return torch.export(array, True, keeps_int8)
     if library_on_gpu(array) is not None:
         raise Error(f"expected an array in host memory, but got a {type(array).__name__} on a GPU")
     if np.ma.is_masked(array):
@@ -36,7 +36,7 @@ def on_host(array: Any) -> object:
         array = np.asarray(array)
     except (TypeError, ValueError, RuntimeError) as error:
         raise Error(f"expected an array of numbers: {error}") from error
-    return np.require(array, _native_dtype(array), ["C", "A"])
+    return np.require(array, np.int8 if keeps_int8 and array.dtype == np.int8 else _native_dtype(array), ["C", "A"])
 
 
 def _native_dtype(array: np.ndarray[Any, Any]) -> np.dtype[Any]:

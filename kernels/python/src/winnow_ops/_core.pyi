@@ -1,8 +1,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ._heads import DetectInput
+
 _Frames = Sequence[tuple[object, object, object]]
-_Sizes = Sequence[tuple[int, int]]
 _Tiles = Sequence[tuple[int, float, float]]
 
 class FrameCounts:
@@ -38,21 +39,19 @@ def nms_on_device(
     /,
 ) -> FrameCounts: ...
 def detect_options(fields: dict[str, Any], /) -> DetectOptions: ...
-def detect_host(
-    head: object, scores: object, image_sizes: _Sizes, options: DetectOptions, device: int, /
+def detect_to_host(
+    given: DetectInput, options: DetectOptions, device: int, stream: int | None, /
 ) -> tuple[Sequence[Any], list[tuple[int, bool, int]]]: ...
 def detect_device(
-    head: object,
-    scores: object,
-    image_sizes: _Sizes,
+    given: DetectInput,
     options: DetectOptions,
     place: Callable[[int, int, int], Sequence[int]],
     device: int,
     stream: int,
     /,
 ) -> list[tuple[int, bool, int]]: ...
-def check_detect_status(status: Sequence[int], details: Sequence[int], /) -> None: ...
-def check_nms_status(status: Sequence[int], details: Sequence[int], /) -> None: ...
+def check_detect_status(status: Sequence[int], details: Sequence[int], warnings: Sequence[int], /) -> None: ...
+def check_nms_status(status: Sequence[int], details: Sequence[int], warnings: Sequence[int], /) -> None: ...
 def synchronize(device: int, stream: int, /) -> None: ...
 def reduce_options(op: str, axis: int | None, k: int | None, /) -> ReduceOptions: ...
 def reduce_host(array: object, options: ReduceOptions, device: int, /) -> tuple[Any, Any]: ...
@@ -66,9 +65,7 @@ class _PaddedCall:
 class PaddedDetect(_PaddedCall):
     def __init__(
         self,
-        head: object,
-        scores: object,
-        image_sizes: _Sizes,
+        given: DetectInput,
         late_sizes: object,
         options: DetectOptions,
         capacity: int | None,

@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
 
 from . import _core, _tracing
 from ._arrays import check_stays_on, device_number, on_host
 from ._gpu import Library, library_on_gpu, split_rows, torch_for
-from ._options import DetectKeywords, SharedKeywords, detect_options, size
+from ._heads import DetectInput, detect_input, first_array
+from ._options import (
+    LETTERBOX,
+    NO_ACTIVATION,
+    OFF,
+    DetectKeywords,
+    HeadKeywords,
+    LayoutDefault,
+    detect_options,
+    keypoint_shape,
+    scene_options,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+_Counts = list[tuple[int, bool, int]]  # For each image: its detections, truncated and dropped.
 
-class Detections(NamedTuple):
-    """Of one image, best first. Its arrays are of the head's kind and on its device."""
 
+class _Detections(NamedTuple):
     boxes: Any  #: float32 [k, 4] xyxy, or [k, 5] cxcywha for rotated boxes.
     scores: Any  #: float32
     classes: Any  #: int64
@@ -27,6 +36,16 @@ class Detections(NamedTuple):
     extras: Any  #: With `return_extras`, float32 [k, extra], as the network gave them.
     truncated: bool  #: A cap removed something.
     dropped: int  #: How many invalid candidates were left out.
+
+
+class Detections(_Detections):
+    """Of one image or scene, best first. Its arrays are of the head's kind and on its device.
+
+    It unpacks as (boxes, scores, classes, indices, extras, truncated, dropped). The rest are attributes alone.
+    """
+
+    keypoints: Any = None  #: With `keypoint_shape`, float32 [k, *keypoint_shape], in the pixels of the boxes.
+    tiles: Any = None  #: From `detect_scene`, int64: the tile of each.
 
 
 def detect(
@@ -38,101 +57,143 @@ def detect(
     iou_threshold: float = 0.7,
     suppress: bool | None = None,
     class_agnostic: bool = False,
-    multi_label: bool = False,
+    multi_label: bool = OFF,
     channels_last: bool | None = None,
     class_count: int | None = None,
-    activation: str = "none",
+    activation: str = NO_ACTIVATION,
     background_class: int | None = None,
-    normalized: bool = False,
+    normalized: bool = OFF,
     network_wh: Any = None,
     image_wh: Any = None,
-    resize: str = "letterbox",
+    resize: str = LETTERBOX,
     return_extras: bool = False,
+    priors: Any = None,
+    transforms: Any = None,
     device: object = None,
-    **options: Unpack[SharedKeywords],
+    **options: Unpack[HeadKeywords],
 ) -> list[Detections]:
     """Decodes, filters and suppresses a batch of heads, and gives each image's detections in its own pixels.
 
-    `layout` is yolov8, yolov8_obb, yolov5, end_to_end or boxes_scores; for the last, `head` is the boxes. `network_wh`
-    is the (width, height) of the network's input, and `image_wh` one such pair for all source images or one for each.
+    `layout` is yolov8, yolov8_obb, yolov5, yolox, end_to_end or yolov7_end_to_end; or, with boxes as `head` and
+    `scores` apart, boxes_scores, detr, rtdetr, priors or yolov8_strides, which takes a list of maps for each. It also
+    sets the keywords that are not given. `network_wh` is the (width, height) of the network's input, and `image_wh`
+    one such pair for all source images or one for each. `transforms`, (gain_x, gain_y, pad_x, pad_y) for all or for
+    each, take the place of `resize`.
+
     Arrays on a GPU are read in place, after the work on their current stream. Arrays in host memory are computed on
     the CPU, or with `device="cuda"` on the GPU.
     """
-    keywords: DetectKeywords = {
+    keywords: Any = {
         "score_threshold": score_threshold,
         "iou_threshold": iou_threshold,
         "suppress": suppress,
         "class_agnostic": class_agnostic,
-        "multi_label": multi_label,
         "channels_last": channels_last,
         "class_count": class_count,
-        "activation": activation,
         "background_class": background_class,
-        "normalized": normalized,
         "network_wh": network_wh,
-        "resize": resize,
         "return_extras": return_extras,
         **options,
     }
+    for name, value in (
+        ("multi_label", multi_label),
+        ("activation", activation),
+        ("normalized", normalized),
+        ("resize", resize),
+    ):
+        if not isinstance(value, LayoutDefault):
+            keywords[name] = value
     if _tracing.active():
         why = "winnow_ops.detect returns Python lists, which a graph cannot hold; call detect_padded"
-        return _tracing.calls.outside_graph(
-            why, detect, head, layout, scores=scores, image_wh=image_wh, device=device, **keywords
-        )
+        keywords.update(scores=scores, priors=priors, image_wh=image_wh, transforms=transforms, device=device)
+        return _tracing.calls.outside_graph(why, detect, head, layout, **keywords)
     settings = detect_options(layout, **keywords)
-    sizes = image_sizes(image_wh)
-    library = library_on_gpu(head)
-    if library is not None:
-        arrays, counts = _on_device(library, head, scores, sizes, settings, return_extras, device)
-        split = library.split
-    else:
-        apart = None if scores is None else on_host(scores)
-        arrays, counts = _core.detect_host(on_host(head), apart, sizes, settings, device_number(device))
-        arrays, split = arrays if return_extras else arrays[:-1], split_rows
-        torch = torch_for(type(head))
-        if torch is not None:
-            arrays, split = [torch.module.from_numpy(array) for array in arrays], torch.split
-    if not counts:
-        return []
+    first = first_array(head, layout)
+    library = library_on_gpu(first)
+    given = detect_input(
+        on_host if library is None else library.export, head, layout, scores, priors, image_wh, transforms
+    )
+    if library is None:
+        return _on_host(given, settings, first, device)
+    return _split(*_on_device(library, _gpu_of(library, first, device), given, settings, keywords), library.split)
 
-    rows, truncated, dropped = zip(*counts)
-    fields = [[array] if len(rows) == 1 else split(array, rows) for array in arrays]
-    extras = fields[4] if return_extras else itertools.repeat(None)
-    return list(map(Detections._make, zip(*fields[:4], extras, truncated, dropped)))
+
+def detect_scene(
+    head: Any,
+    layout: str,
+    *,
+    tile_offsets: Any,
+    merge: Mapping[str, Any] | None = None,
+    scores: Any = None,
+    priors: Any = None,
+    image_wh: Any = None,
+    transforms: Any = None,
+    device: object = None,
+    **options: Unpack[DetectKeywords],
+) -> Detections:
+    """`detect` on a batch of tiles, and then NMS of all their detections, in the pixels of the scene.
+
+    `tile_offsets` has the (x, y) of each tile's top left corner. `merge` holds keywords of `nms_details`, such as
+    `dict(metric="ios", method="merge_union")`. The other keywords are those of `detect`, and apply to each tile.
+    """
+    if _tracing.active():
+        why = "winnow_ops.detect_scene returns Python numbers, which a graph cannot hold; call detect_padded"
+        arrays = {"scores": scores, "priors": priors, "image_wh": image_wh, "transforms": transforms}
+        keywords = {"tile_offsets": tile_offsets, "merge": merge, "device": device, **arrays, **options}
+        return _tracing.calls.outside_graph(why, detect_scene, head, layout, **keywords)
+    settings = scene_options(layout, merge, options)
+    first = first_array(head, layout)
+    library = library_on_gpu(first)
+    export = on_host if library is None else library.export
+    given = detect_input(export, head, layout, scores, priors, image_wh, transforms, tile_offsets)
+    if library is None:
+        return _on_host(given, settings, first, device)[0]
+    number = _gpu_of(library, first, device)
+    fields, counts = _core.detect_to_host(given, settings, number, library.stream(number))
+    return _split([None if each is None else library.from_host(each, number) for each in fields], counts, None)[0]
+
+
+def _gpu_of(library: Library, array: Any, device: object) -> int:
+    number = library.device_of(array)
+    if device is not None:
+        check_stays_on(number, device)
+    return number
+
+
+def _on_host(given: DetectInput, settings: _core.DetectOptions, like: Any, device: object) -> list[Detections]:
+    arrays, counts = _core.detect_to_host(given, settings, device_number(device), None)
+    torch = torch_for(type(like))
+    if torch is None:
+        return _split(arrays, counts, split_rows)
+    return _split([None if each is None else torch.module.from_numpy(each) for each in arrays], counts, torch.split)
 
 
 def _on_device(
-    library: Library,
-    head: Any,
-    scores: Any,
-    sizes: list[tuple[int, int]],
-    settings: _core.DetectOptions,
-    with_extras: bool,
-    device: object,
-) -> tuple[Sequence[Any], list[tuple[int, bool, int]]]:
-    number = library.device_of(head)
-    if device is not None:
-        check_stays_on(number, device)
+    library: Library, number: int, given: DetectInput, settings: _core.DetectOptions, keywords: DetectKeywords
+) -> tuple[Sequence[Any], _Counts]:
     arrays: list[Any] = []
 
     def place(rows: int, numbers_per_box: int, extras_per_box: int) -> list[int]:
-        empty, column = library.empty, (rows,)
+        empty, column, points = library.empty, (rows,), keywords.get("keypoint_shape")
         arrays.extend((empty((rows, numbers_per_box), "float32", number), empty(column, "float32", number)))
         arrays.extend((empty(column, "int64", number), empty(column, "int64", number)))
-        if with_extras:
-            arrays.append(empty((rows, extras_per_box), "float32", number))
-        return [*map(library.address, arrays), 0][:5]
+        arrays.append(empty((rows, extras_per_box), "float32", number) if keywords["return_extras"] else None)
+        arrays.append(None if points is None else empty((rows, *keypoint_shape(points)), "float32", number))
+        return [0 if each is None else library.address(each) for each in arrays]
 
-    apart = None if scores is None else library.export(scores, True)
-    counts = _core.detect_device(
-        library.export(head, True), apart, sizes, settings, place, number, library.stream(number)
-    )
-    return library.finished(number, arrays), counts
+    counts = _core.detect_device(given, settings, place, number, library.stream(number))
+    return [*library.finished(number, arrays), None], counts
 
 
-def image_sizes(given: Any) -> list[tuple[int, int]]:
-    if given is None:
+def _split(arrays: Sequence[Any], counts: _Counts, split: Any) -> list[Detections]:
+    """`arrays` hold all images end to end, and are in the order of `_core.detect_to_host`."""
+    if not counts:
         return []
-    pairs = given.tolist() if hasattr(given, "tolist") else given
-    is_list = isinstance(pairs, (list, tuple)) and len(pairs) > 0 and np.ndim(pairs[0]) > 0
-    return [size(pair, "image_wh") for pair in (pairs if is_list else [pairs])]
+    rows, truncated, dropped = zip(*counts)
+    nothing = itertools.repeat(None)
+    fields = [nothing if each is None else [each] if len(rows) == 1 else split(each, rows) for each in arrays]
+    results = list(map(Detections._make, zip(*fields[:5], truncated, dropped)))
+    if arrays[5] is not None or arrays[6] is not None:
+        for result, keypoints, tiles in zip(results, *fields[5:]):
+            result.keypoints, result.tiles = keypoints, tiles
+    return results

@@ -51,6 +51,10 @@ class Library:
     def contiguous(self, array: Any) -> Any:
         raise NotImplementedError
 
+    def from_host(self, array: Any, device: int) -> Any:
+        """A copy of a NumPy array."""
+        raise NotImplementedError
+
     def device_of(self, array: Any) -> int:
         return int(array.__dlpack_device__()[1])
 
@@ -68,13 +72,13 @@ class Library:
             raise Error("a uint64 value is beyond int64")
         return converted
 
-    def export(self, array: Any, contiguous: bool = False) -> object:
-        """A DLPack capsule of the array, which is ready on `stream`."""
+    def export(self, array: Any, contiguous: bool = False, keeps_int8: bool = False) -> object:
+        """A DLPack capsule of the array, which is ready on `stream`. Only a head keeps int8."""
         if not self.owns(array):
             raise Error(f"a {type(array).__name__} cannot be used together with {self.name}")
         if array.__dlpack_device__()[0] not in _DLPACK_CUDA:
             raise Error("the arrays are on different devices")
-        array = self.native(array)
+        array = array if keeps_int8 and array.dtype == np.int8 else self.native(array)
         stream = self.stream(self.device_of(array)) or _DLPACK_LEGACY_STREAM
         return (self.contiguous(array) if contiguous else array).__dlpack__(stream=stream)
 
@@ -128,6 +132,9 @@ class Torch(Library):
         strides = tuple(math.prod(max(extent, 1) for extent in shape[axis + 1 :]) for axis in range(len(shape)))
         return functools.partial(self._empty_strided, tuple(shape), strides, getattr(torch, dtype))
 
+    def from_host(self, array: Any, device: int) -> Any:
+        return self.module.from_numpy(array).cuda(device)
+
     def native(self, array: Any) -> Any:
         if array.dtype in self.native_dtypes:
             return array.resolve_neg() if array.is_neg() else array
@@ -140,12 +147,12 @@ class Torch(Library):
             raise Error("a uint64 value is beyond int64")
         return converted
 
-    def export(self, array: Any, contiguous: bool = False) -> object:
+    def export(self, array: Any, contiguous: bool = False, keeps_int8: bool = False) -> object:
         """It is used on torch's current stream, so needs no ordering. Tensors in host memory are taken too."""
         if not isinstance(array, self._tensor):
             raise Error(f"a {type(array).__name__} cannot be used together with {self.name}")
         if array.dtype not in self.native_dtypes or array.is_neg():
-            array = self.native(array)
+            array = array if keeps_int8 and array.dtype == self.module.int8 else self.native(array)
         return self.to_dlpack(array.contiguous() if contiguous else array)
 
 
@@ -173,6 +180,10 @@ class CuPy(Library):
 
         return make
 
+    def from_host(self, array: Any, device: int) -> Any:
+        with self.module.cuda.Device(device):
+            return self.module.asarray(array)
+
     def address(self, array: Any) -> int:
         return int(array.data.ptr)
 
@@ -195,9 +206,15 @@ class Jax(Library):
     def stream(self, device: int) -> int:
         return 0
 
+    def _place(self, device: int) -> Any:
+        (place,) = (each for each in self.module.local_devices(backend="gpu") if each.local_hardware_id == device)
+        return place
+
+    def from_host(self, array: Any, device: int) -> Any:
+        return self.module.device_put(array, self._place(device))
+
     def maker(self, shape: Sequence[int], dtype: str, device: int) -> Callable[[], Any]:
-        jax = self.module
-        (place,) = (each for each in jax.local_devices(backend="gpu") if each.local_hardware_id == device)
+        jax, place = self.module, self._place(device)
 
         def make() -> Any:
             with self._with_64_bits():

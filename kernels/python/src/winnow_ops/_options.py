@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import difflib
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
+
+import numpy as np
 
 from . import _core
 from ._error import Error
@@ -15,6 +19,34 @@ if TYPE_CHECKING:
 NOT_A_CLASS = "class {value!r} is not a whole number that int64 holds"
 NOT_AN_INTEGER = "{name} is {value!r}, but must be an integer or None"
 NOT_A_SIZE = "{name} is {value!r}, but must be a width and a height in whole pixels"
+
+# What other libraries call some options.
+_OTHER_NAMES = {
+    "score_threshold": ("conf", "conf_thres", "confidence", "threshold"),
+    "iou_threshold": ("iou", "iou_thres", "nms_thresh"),
+    "max_output": ("max_det", "top_k"),
+    "max_candidates": ("max_nms",),
+    "only_classes": ("classes",),
+    "class_count": ("nc", "num_classes"),
+    "class_agnostic": ("agnostic", "agnostic_nms"),
+    "keypoint_shape": ("kpt_shape",),
+    "network_wh": ("imgsz",),
+}
+
+
+class LayoutDefault:
+    """The default of a keyword that the layout decides. It shows the value that most layouts give it."""
+
+    def __init__(self, usual: object) -> None:
+        self._usual = usual
+
+    def __repr__(self) -> str:
+        return repr(self._usual)
+
+
+OFF: Any = LayoutDefault(False)
+NO_ACTIVATION: Any = LayoutDefault("none")
+LETTERBOX: Any = LayoutDefault("letterbox")
 
 
 class SharedKeywords(TypedDict, total=False):
@@ -40,7 +72,19 @@ class NmsKeywords(SharedKeywords, total=False):
     return_overlap: bool
 
 
-class DetectKeywords(SharedKeywords, total=False):
+class HeadKeywords(SharedKeywords, total=False):
+    """The options that `detect` takes besides those in its signature."""
+
+    only_classes: Iterable[int] | None
+    clip: bool
+    objectness_only: bool
+    keypoint_shape: Sequence[int] | None
+    quantization: Any
+    strides: Sequence[int] | None
+    delta_weights: Sequence[float] | None
+
+
+class DetectKeywords(HeadKeywords, total=False):
     """The options of `detect` that say how to read and filter a head."""
 
     score_threshold: float | None
@@ -68,18 +112,31 @@ def nms_options(iou_threshold: float, **keywords: Unpack[NmsKeywords]) -> _core.
     return _core.nms_options(fields)
 
 
-def detect_options(layout: str, **keywords: Unpack[DetectKeywords]) -> _core.DetectOptions:
+def detect_options(layout: str, /, **keywords: Unpack[DetectKeywords]) -> _core.DetectOptions:
+    return _core.detect_options(_detect_fields(layout, keywords))
+
+
+def scene_options(layout: str, merge: Mapping[str, Any] | None, keywords: DetectKeywords) -> _core.DetectOptions:
+    if not isinstance(merge, (Mapping, type(None))):
+        raise Error(f"merge must be a dict of the keywords of nms, but is a {type(merge).__name__}")
+    merging = _fields(merge or {}, _NMS_NAMES | {"iou_threshold"})
+    return _core.detect_options({**_detect_fields(layout, keywords), "merge": merging})
+
+
+def _detect_fields(layout: str, keywords: DetectKeywords) -> dict[str, Any]:
     fields = _fields(keywords, _DETECT_NAMES)
     fields["layout"] = layout
-    if (network_wh := fields.pop("network_wh", None)) is not None:
-        fields["network_size"] = dict(zip(("width", "height"), size(network_wh, "network_wh")))
-    return _core.detect_options(fields)
+    for keyword in _CONVERSIONS.keys() & fields:
+        if (given := fields.pop(keyword)) is not None:
+            name, convert = _CONVERSIONS[keyword]
+            fields[name] = convert(given)
+    return fields
 
 
 def _fields(keywords: Mapping[str, Any], names: frozenset[str]) -> dict[str, Any]:
     """Most keywords are fields of the kernels' options as they stand."""
     if not names.issuperset(keywords):
-        raise TypeError(f"got an unexpected keyword argument {min(keywords.keys() - names)!r}")
+        raise unknown_keyword(min(keywords.keys() - names), names)
     fields = dict(keywords)
     ious, floors = fields.pop("class_iou_thresholds", None) or {}, fields.pop("class_score_thresholds", None) or {}
     if ious or floors:
@@ -88,6 +145,58 @@ def _fields(keywords: Mapping[str, Any], names: frozenset[str]) -> dict[str, Any
             for label in {*ious, *floors}
         ]
     return fields
+
+
+def unknown_keyword(name: str, known: Collection[str]) -> TypeError:
+    meant = [ours for ours in known if name in _OTHER_NAMES.get(ours, ())] or difflib.get_close_matches(name, known, 1)
+    return TypeError(
+        f"got an unexpected keyword argument {name!r}" + (f"; did you mean {meant[0]!r}?" if meant else "")
+    )
+
+
+def number_rows(given: Any, name: str, form: str) -> list[list[float]]:
+    """Of a keyword that takes one row of the numbers that `form` names, or a list of such rows."""
+    width = form.count(",") + 1
+    with contextlib.suppress(TypeError, ValueError, LookupError):
+        listed = given.tolist() if hasattr(given, "tolist") else given
+        is_list = np.iterable(listed[0])
+        rows = [[*map(float, row)] for row in (listed if is_list else [listed])]
+        if all(len(row) == width for row in rows):
+            return rows
+    raise Error(f"{name} must be ({form}), or a list of those")
+
+
+def _numbers(given: Any, name: str, *, whole: bool = True) -> list[Any]:
+    try:
+        numbers = list(given.tolist() if hasattr(given, "tolist") else given)
+        if numbers and not (whole and any(number != int(number) for number in numbers)):
+            return [int(number) if whole else float(number) for number in numbers]
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise Error(f"{name} is {given!r}, but must be one or more {'whole ' * whole}numbers in a list, or None")
+
+
+def keypoint_shape(given: Any) -> tuple[int, ...]:
+    shape = tuple(_numbers(given, "keypoint_shape"))
+    if len(shape) != 2:
+        raise Error(f"keypoint_shape is {given!r}, but must be a count of keypoints, and 2 or 3")
+    return shape
+
+
+def _quantization(given: Any) -> list[dict[str, Any]]:
+    pairs = number_rows(given, "quantization", "scale, zero_point")
+    return [{"scale": scale, "zero_point": int(zero) if zero.is_integer() else zero} for scale, zero in pairs]
+
+
+# For each keyword that is not a field as it stands: its field, and what makes that from a value other than None.
+_CONVERSIONS: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    "network_wh": ("network_size", lambda given: dict(zip(("width", "height"), size(given, "network_wh")))),
+    "keypoint_shape": ("keypoint_shape", lambda given: dict(zip(("count", "numbers"), keypoint_shape(given)))),
+    "quantization": ("quantization", _quantization),
+    "only_classes": ("only_classes", lambda given: _numbers(given, "only_classes")),
+    "strides": ("strides", lambda given: _numbers(given, "strides")),
+    "delta_weights": ("delta_weights", lambda given: _numbers(given, "delta_weights", whole=False)),
+}
 
 
 def size(pair: Any, name: str) -> tuple[int, int]:

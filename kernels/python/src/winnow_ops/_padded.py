@@ -5,21 +5,24 @@ from __future__ import annotations
 import atexit
 import enum
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from . import _core, _tracing
 from ._arrays import CPU, check_stays_on, device_number, on_host
-from ._detect import image_sizes
 from ._error import Error
 from ._gpu import Library, library_on_gpu, torch_for
-from ._options import DetectKeywords, NmsKeywords, detect_options, nms_options, whole
+from ._heads import detect_input, first_array
+from ._options import DetectKeywords, NmsKeywords, detect_options, keypoint_shape, nms_options, whole
 from ._tiles import tiles_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+#: The shape for one image, and the dtype, of each output that only an option asks for.
+_Rows = tuple[tuple[tuple[int, ...], str], ...]
 
 _CHECK_WAITS = "check() raises on the host, which a graph cannot do; return the padded result and check it outside"
 
@@ -40,6 +43,7 @@ class Status(enum.IntEnum):
     PAST_CAPACITY = 10
     BAD_COUNT = 11
     BAD_IMAGE_SIZE = 12
+    NO_SUCH_IMAGE = 13
 
 
 class PaddedDetections(NamedTuple):
@@ -54,13 +58,15 @@ class PaddedDetections(NamedTuple):
     dropped: Any  #: int64 [B]
     status: Any  #: int32 [B]: a `Status`. An image that is not OK has a count of 0.
     details: Any  #: int64 [B]: the refused anchor, or the candidates of an image past its capacity.
+    warnings: Any  #: int32 [B]: 0, or a bit for each warning that `check` would give.
     extras: Any = None  #: With `return_extras`, float32 [B, K, extra].
+    keypoints: Any = None  #: With `keypoint_shape`, float32 [B, K, *keypoint_shape].
 
     def check(self) -> None:
-        """Waits for the call, and raises what `detect` would have, or that an image was past its capacity."""
+        """Waits for the call, and raises or warns as `detect` would have, or that an image was past its capacity."""
         if _tracing.active():
             return _tracing.calls.outside_graph(_CHECK_WAITS, PaddedDetections.check, self)
-        return _core.check_detect_status(self.status.tolist(), self.details.tolist())
+        return _core.check_detect_status(self.status.tolist(), self.details.tolist(), self.warnings.tolist())
 
 
 class PaddedNmsResult(NamedTuple):
@@ -75,24 +81,21 @@ class PaddedNmsResult(NamedTuple):
     dropped: Any  #: int64 [B]
     status: Any  #: int32 [B]: a `Status`. A frame that is not OK has a count of 0.
     details: Any  #: int64 [B]: the refused row, the bad count, or the candidates of a frame past its capacity.
+    warnings: Any  #: int32 [B]: 0, or a bit for each warning that `check` would give.
     keeper: Any = None  #: With `return_keeper`, int64 [B, N].
     overlap: Any = None  #: With `return_overlap`, float32 [B, N].
 
     def check(self) -> None:
-        """Waits for the call, and raises what `nms_frames` would have, or that a frame was past its capacity."""
+        """Waits for the call, and raises or warns as `nms_frames` would have, or that a frame was past its capacity."""
         if _tracing.active():
             return _tracing.calls.outside_graph(_CHECK_WAITS, PaddedNmsResult.check, self)
-        return _core.check_nms_status(self.status.tolist(), self.details.tolist())
+        return _core.check_nms_status(self.status.tolist(), self.details.tolist(), self.warnings.tolist())
 
 
 # Checking options takes as long as a launch. Those made of values that cannot change are checked once.
 _PLAIN_TYPES = frozenset((bool, int, float, str, type(None)))
-_kept_options = functools.lru_cache(maxsize=256, typed=True)(detect_options)
+_kept_options: Any = functools.lru_cache(maxsize=256, typed=True)(detect_options)
 atexit.register(_kept_options.cache_clear)  # Or nanobind reports them as leaks.
-
-
-def _on_host(array: Any, contiguous: bool = True) -> object:
-    return on_host(array)
 
 
 def detect_padded(
@@ -100,33 +103,50 @@ def detect_padded(
     layout: str,
     *,
     scores: Any = None,
+    priors: Any = None,
     image_wh: Any = None,
+    transforms: Any = None,
     capacity: int | None = None,
     device: object = None,
     **options: Unpack[DetectKeywords],
 ) -> PaddedDetections:
     """`detect`, with `max_output` rows for every image. On a GPU it returns at once, and a CUDA graph can capture it.
 
-    `max_output` is required. `capacity` is the most candidates that an image may have, by default its number of
-    anchors; with `max_candidates` within it, no image is past it. `image_wh` may be an array on the head's GPU.
+    `max_output` is required unless the layout sets it. `capacity` is the most candidates that an image may have, by
+    default its number of anchors; with `max_candidates` within it, no image is past it. `image_wh` may be an array on
+    the head's GPU.
     """
     if _tracing.active():
-        keywords = {"image_wh": image_wh, "capacity": capacity, **options}
-        return _tracing.calls.detect_padded(head, layout, scores, device, keywords)
+        keywords = {"image_wh": image_wh, "transforms": transforms, "capacity": capacity, **options}
+        return _tracing.calls.detect_padded(head, layout, scores, priors, device, keywords)
     is_plain = _PLAIN_TYPES.issuperset(map(type, options.values()))
     settings = (_kept_options if is_plain and type(layout) is str else detect_options)(layout, **options)
-    library = library_on_gpu(head)
-    export = _on_host if library is None else library.export
+    first = first_array(head, layout)
+    library = library_on_gpu(first)
+    export = on_host if library is None else library.export
     sizes_stay = image_wh is not None and library is not None and library_on_gpu(image_wh) is not None
     call = _core.PaddedDetect(
-        export(head, True),
-        None if scores is None else export(scores, True),
-        () if image_wh is None or sizes_stay else image_sizes(image_wh),
+        detect_input(export, head, layout, scores, priors, None if sizes_stay else image_wh, transforms),
         export(image_wh, True) if sizes_stay else None,
         settings,
         None if capacity is None else whole(capacity, "capacity"),
     )
-    return PaddedDetections(*_run(library, head, device, call, bool(options.get("return_extras")), None, False))
+    shape = call.shape()
+    outputs = _run(library, first, device, call, shape, detect_rows(shape[1], shape[3], options))
+    return padded_detections(outputs, options)
+
+
+def detect_rows(rows: int, extras: int, options: Mapping[str, Any]) -> _Rows:
+    points = options.get("keypoint_shape")
+    with_extras: _Rows = (((rows, extras), "float32"),) if options.get("return_extras") else ()
+    return with_extras if points is None else (*with_extras, ((rows, *keypoint_shape(points)), "float32"))
+
+
+def padded_detections(outputs: Sequence[Any], options: Mapping[str, Any]) -> PaddedDetections:
+    """From the outputs that were asked for."""
+    if options.get("keypoint_shape") is not None and not options.get("return_extras"):
+        outputs = [*outputs[:-1], None, outputs[-1]]
+    return PaddedDetections(*outputs)
 
 
 def nms_padded(
@@ -154,17 +174,20 @@ def nms_padded(
     settings, room = nms_options(iou_threshold, **options), whole(capacity, "capacity")
     tiles = [] if tile_offsets is None and tile_rows is None else tiles_of(tile_offsets, tile_rows)
     library = library_on_gpu(boxes)
-    export = _on_host if library is None else library.export
+    export = on_host if library is None else library.export
     arrays = export(boxes), export(scores), None if classes is None else export(classes)
     in_use = None if counts is None else export(counts, True)
     call = _core.PaddedNms(arrays, in_use, tiles, settings, room)
-    keeper_rows = np.shape(boxes)[1] if options.get("return_keeper") else None
-    return PaddedNmsResult(*_run(library, boxes, device, call, False, keeper_rows, bool(options.get("return_overlap"))))
+    return PaddedNmsResult(*_run(library, boxes, device, call, call.shape(), nms_rows(np.shape(boxes)[1], options)))
 
 
-def output_types(
-    images: int, rows: int, numbers: int, extras: int | None, keeper_rows: int | None, with_overlap: bool
-) -> list[tuple[tuple[int, ...], str]]:
+def nms_rows(rows: int, options: Mapping[str, Any]) -> _Rows:
+    if not options.get("return_keeper"):
+        return ()
+    return (((rows,), "int64"), ((rows,), "float32"))[: 2 if options.get("return_overlap") else 1]
+
+
+def output_types(images: int, rows: int, numbers: int, optional: _Rows) -> list[tuple[tuple[int, ...], str]]:
     """The shape and dtype of each output that is wanted, in the order of the results' fields."""
     return [
         ((images,), "int64"),
@@ -172,10 +195,8 @@ def output_types(
         ((images, rows, numbers), "float32"),
         ((images, rows), "float32"),
         ((images, rows), "int64"),
-        *(((images,), dtype) for dtype in ("bool", "int64", "int32", "int64")),
-        *([] if extras is None else [((images, rows, extras), "float32")]),
-        *([] if keeper_rows is None else [((images, keeper_rows), "int64")]),
-        *([] if keeper_rows is None or not with_overlap else [((images, keeper_rows), "float32")]),
+        *(((images,), dtype) for dtype in ("bool", "int64", "int32", "int64", "int32")),
+        *(((images, *shape), dtype) for shape, dtype in optional),
     ]
 
 
@@ -184,24 +205,20 @@ def _run(
     first: Any,
     device: object,
     call: _core.PaddedDetect | _core.PaddedNms,
-    with_extras: bool,
-    keeper_rows: int | None,
-    with_overlap: bool,
+    shape: tuple[int, int, int, int, int],
+    optional: _Rows,
 ) -> Sequence[Any]:
-    shape = call.shape()
     if library is not None:
         number = library.device_of(first)
         if device is not None:
             check_stays_on(number, device)
-        arrays = [make() for make in _makers(library, number, shape, with_extras, keeper_rows, with_overlap)]
+        arrays = [make() for make in _makers(library, number, shape, optional)]
         call.enqueue([*map(library.address, arrays)], shape[-1], number, library.stream(number))
         return library.finished(number, arrays)[1:]
 
     if device_number(device) != CPU:
         raise Error("a padded call runs where its arrays lie; move them to the GPU, or leave device out")
-    images, rows, numbers, extras, _ = shape
-    types = output_types(images, rows, numbers, extras if with_extras else None, keeper_rows, with_overlap)
-    outputs = [np.empty(*each) for each in types]
+    outputs = [np.empty(*each) for each in output_types(*shape[:3], optional)]
     call.run([each.ctypes.data for each in outputs])
     torch = torch_for(type(first))
     return outputs if torch is None else [torch.module.from_numpy(each) for each in outputs]
@@ -209,14 +226,8 @@ def _run(
 
 @functools.lru_cache(maxsize=256)
 def _makers(
-    library: Library,
-    device: int,
-    shape: tuple[int, int, int, int, int],
-    with_extras: bool,
-    keeper_rows: int | None,
-    with_overlap: bool,
+    library: Library, device: int, shape: tuple[int, int, int, int, int], optional: _Rows
 ) -> list[Callable[[], Any]]:
     """Of the workspace, and then of each output."""
-    images, rows, numbers, extras, workspace_bytes = shape
-    types = output_types(images, rows, numbers, extras if with_extras else None, keeper_rows, with_overlap)
-    return [library.maker(*each, device) for each in (((workspace_bytes,), "uint8"), *types)]
+    types = output_types(*shape[:3], optional)
+    return [library.maker(*each, device) for each in ((shape[-1:], "uint8"), *types)]

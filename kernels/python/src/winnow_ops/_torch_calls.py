@@ -16,6 +16,7 @@ from torch.compiler import is_dynamo_compiling
 
 from . import _nms, _padded, _reduce
 from ._error import Error
+from ._heads import has_maps
 from ._torch_options import DETECT_PADDED, NMS, NMS_PADDED, REDUCE, to_operator
 
 _Result = TypeVar("_Result")
@@ -86,16 +87,22 @@ def nms_padded(
 
 
 def detect_padded(
-    head: Any, layout: str, scores: Any, device: object, keywords: dict[str, Any]
+    head: Any, layout: str, scores: Any, priors: Any, device: object, keywords: dict[str, Any]
 ) -> _padded.PaddedDetections:
-    why = _obstacle("detect_padded", head, scores)
+    are_maps = has_maps(head, layout) and len(head) > 0 and isinstance(scores, (list, tuple))
+    arrays = [*head, *scores] if are_maps else [head, scores]
+    why = _obstacle("detect_padded", *arrays, priors)
+    if not why and isinstance(keywords["transforms"], (torch.Tensor, np.ndarray)):
+        why = "a graph would fix the values of transforms; give them as plain numbers, or give image_wh as a tensor"
     if why:
-        return outside_graph(why, _padded.detect_padded, head, layout, scores=scores, device=device, **keywords)
+        keywords.update(scores=scores, priors=priors, device=device)
+        return outside_graph(why, _padded.detect_padded, head, layout, **keywords)
     sizes = _take_array(keywords, "image_wh")
     if sizes is not None:
-        sizes = sizes.to(head.device)  # A CUDA graph would fix the values of a tensor in host memory.
-    options = to_operator(DETECT_PADDED, device, keywords)
-    return _padded.PaddedDetections(*torch.ops.winnow.detect_padded.default(head, layout, scores, sizes, **options))
+        sizes = sizes.to(arrays[0].device)  # A CUDA graph would fix the values of a tensor in host memory.
+    operator = torch.ops.winnow.detect_maps_padded if are_maps else torch.ops.winnow.detect_padded
+    outputs = operator.default(head, layout, scores, sizes, priors, **to_operator(DETECT_PADDED, device, keywords))
+    return _padded.padded_detections(outputs, keywords)
 
 
 def reduce(x: Any, op: str, device: object, keywords: Mapping[str, Any]) -> Any:

@@ -35,8 +35,10 @@ def _nms_padded(
     return _present(nms_padded(boxes, scores, classes=classes, counts=counts, **tiles, **keywords))
 
 
-def _detect_padded(head: Any, layout: str, scores: Any, sizes: Any, /, **keywords: Any) -> list[Any]:
-    return _present(detect_padded(head, layout, scores=scores, **_given(image_wh=sizes), **keywords))
+def _detect_padded(
+    head: Any, layout: str, scores: Any, sizes: Any, priors: Any = None, /, **keywords: Any
+) -> list[Any]:
+    return _present(detect_padded(head, layout, scores=scores, priors=priors, **_given(image_wh=sizes), **keywords))
 
 
 def _reduce(x: Any, op: str, /, **keywords: Any) -> list[Any]:
@@ -49,7 +51,7 @@ def _given(**keywords: Any) -> dict[str, Any]:
 
 
 def _present(result: tuple[Any, ...]) -> list[Any]:
-    """The fields that were asked for, which come first."""
+    """The fields that were asked for."""
     return [field for field in result if field is not None]
 
 
@@ -78,7 +80,9 @@ _FRAME = "Tensor boxes, Tensor scores, Tensor? classes"
 _TILES = "Tensor? offsets, Tensor? rows"  # tile_offsets and tile_rows, where those are arrays. The host reads them.
 _FRAME_BY_TILE = "Tensor[] boxes, Tensor[] scores, Tensor[] classes, Tensor? offsets"
 _FRAMES = f"{_FRAME}, Tensor? counts"
-_HEAD = "Tensor head, str layout, Tensor? scores, Tensor? sizes"  # The last is image_wh, where that is an array.
+_OF_IMAGES = "Tensor? sizes, Tensor? priors=None"  # The first is image_wh, where that is an array.
+_HEAD = f"Tensor head, str layout, Tensor? scores, {_OF_IMAGES}"
+_MAPS = f"Tensor[] head, str layout, Tensor[] scores, {_OF_IMAGES}"
 
 _define("nms", f"{_FRAME}, {_TILES}", NMS, "Tensor", _nms, shapes.nms, waits=True)
 _define("nms_tiles", _FRAME_BY_TILE, NMS, "Tensor", _nms_tiles, shapes.nms, waits=True)
@@ -87,6 +91,7 @@ _define(
     "nms_padded_blocking", f"{_FRAMES}, {_TILES}", NMS_PADDED, "Tensor[]", _nms_padded, shapes.nms_padded, waits=True
 )
 _define("detect_padded", _HEAD, DETECT_PADDED, "Tensor[]", _detect_padded, shapes.detect_padded, waits=False)
+_define("detect_maps_padded", _MAPS, DETECT_PADDED, "Tensor[]", _detect_padded, shapes.detect_padded, waits=False)
 _define("reduce", "Tensor x, str op", REDUCE, "Tensor[]", _reduce, shapes.reduce, waits=False)
 _define("reduce_blocking", "Tensor x, str op", REDUCE, "Tensor[]", _reduce, shapes.reduce, waits=True)
 

@@ -14,11 +14,18 @@ import torch
 
 from . import _core
 from ._error import Error
-from ._options import NOT_A_CLASS, NOT_A_SIZE, NOT_AN_INTEGER, DetectKeywords, NmsKeywords
+from ._options import NOT_A_CLASS, NOT_A_SIZE, NOT_AN_INTEGER, DetectKeywords, NmsKeywords, unknown_keyword
 
 # Each keyword's type in a schema. A mapping of classes to thresholds becomes two lists, and pairs become one flat list.
 _THRESHOLDS, _SIZE, _SIZES, _POINTS = "thresholds", "size", "sizes", "points"
-_SCHEMA_TYPES = {_THRESHOLDS: "float[]", _SIZE: "SymInt[]", _SIZES: "SymInt[]", _POINTS: "float[]"}
+_PAIRS, _QUADS = "pairs", "quads"  # One row of so many floats, or a list of such rows.
+_WIDTHS = {_SIZES: 2, _POINTS: 2, _PAIRS: 2, _QUADS: 4}
+_SCHEMA_TYPES = {
+    _THRESHOLDS: "float[]",
+    _SIZE: "SymInt[]",
+    _SIZES: "SymInt[]",
+    **dict.fromkeys([_POINTS, _PAIRS, _QUADS], "float[]"),
+}
 _LABELS = {"class_iou_thresholds": "iou_classes", "class_score_thresholds": "score_classes"}
 
 _KINDS = {
@@ -29,6 +36,10 @@ _KINDS = {
     "image_wh": _SIZES,
     "tile_offsets": _POINTS,
     "tile_rows": "SymInt[]",
+    **dict.fromkeys(["only_classes", "keypoint_shape", "strides"], "int[]"),
+    "delta_weights": "float[]",
+    "quantization": _PAIRS,
+    "transforms": _QUADS,
     "run_on": "str",  # The keyword `device`, a name that torch would take for the device of the outputs.
 }
 NMS = {
@@ -36,7 +47,9 @@ NMS = {
     for name in ["iou_threshold", *NmsKeywords.__annotations__, "run_on", "tile_offsets", "tile_rows"]
 }
 NMS_PADDED = {**NMS, "capacity": "SymInt"}
-DETECT_PADDED = {name: _KINDS[name] for name in [*DetectKeywords.__annotations__, "run_on", "image_wh", "capacity"]}
+DETECT_PADDED = {
+    name: _KINDS[name] for name in [*DetectKeywords.__annotations__, "run_on", "image_wh", "capacity", "transforms"]
+}
 REDUCE = {"axis": "int", "k": "SymInt", "run_on": "str"}
 
 
@@ -50,7 +63,7 @@ def to_operator(kinds: Mapping[str, str], device: object, keywords: Mapping[str,
     arguments: dict[str, Any] = {} if device is None else {"run_on": str(device)}
     for name, value in keywords.items():
         if name not in kinds:
-            raise TypeError(f"got an unexpected keyword argument {name!r}")
+            raise unknown_keyword(name, kinds)
         if value is None:
             continue
         if kinds[name] != _THRESHOLDS:
@@ -68,8 +81,8 @@ def from_operator(kinds: Mapping[str, str], arguments: Mapping[str, Any]) -> dic
             continue
         if kinds[name] == _THRESHOLDS:
             value = dict(zip(arguments[_LABELS[name]], value))
-        elif kinds[name] in (_SIZES, _POINTS):
-            value = list(zip(value[::2], value[1::2]))
+        elif width := _WIDTHS.get(kinds[name]):
+            value = [tuple(value[first : first + width]) for first in range(0, len(value), width)]
         keywords["device" if name == "run_on" else name] = value
     return keywords
 
@@ -81,7 +94,14 @@ def _converted(value: Any, name: str, kind: str) -> Any:
         return bool(value)
     if kind in ("int", "SymInt"):
         return _integer(value, name)
-    if kind == "SymInt[]":
+    if kind == "float[]":
+        return [float(each) for each in value]
+    if kind in (_PAIRS, _QUADS):
+        rows = value if len(value) > 0 and hasattr(value[0], "__len__") else [value]
+        if any(len(row) != _WIDTHS[kind] for row in rows):
+            _refuse(f"{name} must be {_WIDTHS[kind]} numbers, or a list of those")
+        return [float(number) for row in rows for number in row]
+    if kind in ("int[]", "SymInt[]"):
         return [_whole(each, "{name} must hold whole numbers", name, value) for each in value]
     if kind == _SIZE:
         return _size(value, name)

@@ -14,12 +14,12 @@ import torch
 
 from . import _core
 from ._arrays import check_device_name
-from ._detect import image_sizes
 from ._error import Error
 from ._gpu import NATIVE_DTYPES
+from ._heads import detect_input, first_array
 from ._nms import kept_rows
 from ._options import detect_options, nms_options
-from ._padded import output_types
+from ._padded import detect_rows, nms_rows, output_types
 from ._tiles import tiles_of
 
 
@@ -43,26 +43,28 @@ def nms_padded(
     settings = nms_options(options.pop("iou_threshold", 0.5), **options)
     arrays = _stand_in(boxes), _stand_in(scores), _stand_in(classes)
     _, _, numbers, _, _ = _core.PaddedNms(arrays, _stand_in(counts), tiles, settings, capacity).shape()
-    keeper_rows = boxes.shape[1] if options.get("return_keeper") else None
-    with_overlap = bool(options.get("return_overlap"))
-    return _padded(
-        boxes, output_types(boxes.shape[0], keywords["max_output"], numbers, None, keeper_rows, with_overlap)
-    )
+    optional = nms_rows(boxes.shape[1], options)
+    return _padded(boxes, output_types(boxes.shape[0], keywords["max_output"], numbers, optional))
 
 
-def detect_padded(head: Any, layout: str, scores: Any, sizes: Any, /, **keywords: Any) -> list[Any]:
+def detect_padded(head: Any, layout: str, scores: Any, sizes: Any, priors: Any = None, /, **keywords: Any) -> list[Any]:
     options = {name: _example(value) for name, value in keywords.items()}
     check_device_name(options.pop("device", None))
-    capacity, known_sizes = options.pop("capacity", None), image_sizes(options.pop("image_wh", None))
-    settings = detect_options(layout, **options)
-    call = _core.PaddedDetect(_stand_in(head), _stand_in(scores), known_sizes, _stand_in(sizes), settings, capacity)
-    _, _, numbers, extras, _ = call.shape()
+    capacity, image_wh, transforms = (options.pop(name, None) for name in ("capacity", "image_wh", "transforms"))
+    given = detect_input(lambda each, *_: _stand_in(each), head, layout, scores, priors, image_wh, transforms)
+    call = _core.PaddedDetect(given, _stand_in(sizes), detect_options(layout, **options), capacity)
+    images, rows, numbers, extras, _ = call.shape()
+    first = first_array(head, layout)
     if options.get("return_extras"):
         # The number of extras follows from the channels, so this graph holds only for as many.
-        channels = head.shape[2 if options.get("channels_last", not layout.startswith("yolov8")) else 1]
+        channels = first.shape[-1 if options.get("channels_last", not layout.startswith("yolov8")) else -2]
         torch._check(channels == _example(channels))
-    wanted = extras if options.get("return_extras") else None
-    return _padded(head, output_types(head.shape[0], keywords["max_output"], numbers, wanted, None, False))
+    if layout != "yolov7_end_to_end":
+        images = first.shape[0]
+    elif sizes is not None and sizes.ndim == 2 and images == _example(sizes.shape[0]):
+        images = sizes.shape[0]
+    rows = keywords.get("max_output", rows)
+    return _padded(first, output_types(images, rows, numbers, detect_rows(rows, extras, options)))
 
 
 def reduce(x: Any, op: str, /, *, axis: int | None = None, k: Any = None, device: object = None) -> list[Any]:
@@ -93,12 +95,11 @@ def _example(value: Any, unknown: int = 1) -> Any:
 
 
 def _stand_in(tensor: Any) -> object:
-    """An array of that shape which takes no memory. The checks tell only integers from floats."""
+    """An array of that shape which takes no memory."""
     if tensor is None:
         return None
-    return np.broadcast_to(
-        np.zeros((), "float32" if "float" in _native_dtype(tensor) else "int64"), _example(tensor.shape)
-    )
+    dtype = "int8" if tensor.dtype == torch.int8 else _native_dtype(tensor).replace("bfloat", "float")
+    return np.broadcast_to(np.zeros((), dtype), _example(tensor.shape))
 
 
 def _native_dtype(tensor: Any) -> str:
