@@ -9,7 +9,12 @@
 
 namespace winnow::decoding {
 
+// Tuning: it does not change the answer. A GPU's thread has too few registers for all 16 bins of the usual head.
+#ifdef __CUDACC__
+inline constexpr uint32_t kBinsAtOnce = 4;
+#else
 inline constexpr uint32_t kBinsAtOnce = 16;
+#endif
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): device code.
 

@@ -64,7 +64,7 @@ class Admitted {
 Outcome<NmsCounts> counts_of(const Summary& summary, const NmsOptions& options) {
   const Census& census = summary.census;
   if (census.refusal != kNone) return RowError(census.refused_row(), census.fault(), options.box_format);
-  return NmsCounts{summary.kept, census.dropped, summary.truncated != 0, census.warnings()};
+  return NmsCounts{summary.kept, census.dropped, summary.truncated != 0, summary.warnings};
 }
 
 /// Calls `visit(address, result, count)` for each array of an answer with `kept` rows.

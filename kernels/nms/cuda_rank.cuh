@@ -10,6 +10,7 @@ struct RankShared {
   alignas(16) uint64_t keys[kCountedRows];
   uint32_t below[kChunk / kWarp][kStrip];
   Census census;
+  Doubts doubts;
   int level_sum;
 };
 
@@ -41,10 +42,12 @@ __device__ inline Census warp_total(const Census& part) {
   const uint32_t refusal = ballot(part.refusal != kNone) == 0
                                ? kNone
                                : warp_fold(part.refusal, [](uint32_t a, uint32_t b) { return lesser(a, b); });
-  const Doubts doubts = ballot((part.doubts.coarse | part.doubts.overturning) != 0) == 0
-                            ? Doubts{}
-                            : Doubts{warp_sum(part.doubts.coarse), warp_sum(part.doubts.overturning)};
-  return {warp_sum(part.candidates), warp_sum(part.dropped), refusal, doubts};
+  return {warp_sum(part.candidates), warp_sum(part.dropped), refusal};
+}
+
+__device__ inline Doubts warp_total(const Doubts& part) {
+  if (ballot((part.coarse | part.overturning) != 0) == 0) return {};
+  return {warp_sum(part.coarse), warp_sum(part.overturning)};
 }
 
 template <class Rule>
@@ -63,8 +66,9 @@ __device__ void load_chunk(const Task& task, RankShared& shared) {
   const uint32_t refusal = row.fate == Fate::kRefused ? refusal_of(index, row.fault) : kNone;
   Doubts doubts{};
   doubts.count(row);
-  const Census census = warp_total({row.fate == Fate::kCandidate, row.fate == Fate::kDropped, refusal, doubts});
-  if (lane() == 0 && index < task.rows()) task.censuses()[index / kStrip] = census;
+  const StripCensus strip{warp_total(Census{row.fate == Fate::kCandidate, row.fate == Fate::kDropped, refusal}),
+                          warp_total(doubts)};
+  if (lane() == 0 && index < task.rows()) task.censuses()[index / kStrip] = strip;
   write_run(task, row.fate == Fate::kCandidate ? sort_key(row.score, index) : uint64_t{kNone} << 32 | index, shared);
 }
 
@@ -89,27 +93,29 @@ template <class Rule>
 __device__ void take_census(const Task& task, RankShared& all_shared) {
   Census& shared = all_shared.census;
   const int level = lowest_level<Rule>(task, all_shared.level_sum);
-  if (threadIdx.x == 0) shared = {0, 0, kNone};
+  if (threadIdx.x == 0) shared = {0, 0, kNone}, all_shared.doubts = {};
   Census share{0, 0, kNone};
+  Doubts doubts{};
 #pragma unroll 4
   for (uint32_t strip = threadIdx.x; strip * kStrip < task.rows(); strip += kChunk) {
-    const Census census = task.censuses()[strip];
-    share = {share.candidates + census.candidates,
-             share.dropped + census.dropped,
-             lesser(share.refusal, census.refusal),
-             {share.doubts.coarse + census.doubts.coarse, share.doubts.overturning + census.doubts.overturning}};
+    const auto [census, own] = task.censuses()[strip];
+    share = {share.candidates + census.candidates, share.dropped + census.dropped,
+             lesser(share.refusal, census.refusal)};
+    doubts = {doubts.coarse + own.coarse, doubts.overturning + own.overturning};
   }
   share = warp_total(share);
+  doubts = warp_total(doubts);
   __syncthreads();
   if (lane() == 0) {
     atomicAdd(&shared.candidates, share.candidates);
     atomicAdd(&shared.dropped, share.dropped);
     atomicMin(&shared.refusal, share.refusal);
-    atomicAdd(&shared.doubts.coarse, share.doubts.coarse);
-    atomicAdd(&shared.doubts.overturning, share.doubts.overturning);
+    atomicAdd(&all_shared.doubts.coarse, doubts.coarse);
+    atomicAdd(&all_shared.doubts.overturning, doubts.overturning);
   }
   __syncthreads();
   if (threadIdx.x != 0) return;
+  task.frame.summary->warnings = all_shared.doubts.warnings(shared.candidates);
   task.state = {.census = shared, .ranked = shared.ranked(task.frame.max_candidates), .lowest_level = level};
 }
 

@@ -73,7 +73,8 @@ class SmallFrame {
     const auto candidates = static_cast<uint32_t>(__syncthreads_count(takes_part_));
     const auto dropped = static_cast<uint32_t>(__syncthreads_count(row.fate == Fate::kDropped));
     const auto coarse = static_cast<uint32_t>(may_round(input) ? __syncthreads_count(takes_part_ && row.is_coarse) : 0);
-    return {candidates, dropped, shared_.refusal, {coarse, 0}};
+    if (threadIdx.x == 0) frame_.summary->warnings = Doubts{coarse, 0}.warnings(candidates);
+    return {candidates, dropped, shared_.refusal};
   }
 
   __device__ bool is_beaten_by(uint32_t row) const { return (uint64_t{shared_.score_keys[row]} << 32 | row) < key_; }

@@ -43,7 +43,7 @@ struct Task {
   __device__ uint32_t* entries() const { return plan.scratch.entries + size_t{4} * frame.first_slot; }
   __device__ uint32_t* class_table() const { return plan.scratch.class_table + size_t{2} * frame.first_slot; }
   __device__ uint32_t* matrix() const { return plan.scratch.matrix + kMatrixWords * frame.first_chunk; }
-  __device__ Census* censuses() const { return plan.scratch.censuses + frame.first_slot / kStrip; }
+  __device__ StripCensus* censuses() const { return plan.scratch.censuses + frame.first_slot / kStrip; }
 
   __device__ bool is_rotated() const { return frame.input.format == BoxFormat::kCxcywha; }
   /// The rule knows a box by its rank.

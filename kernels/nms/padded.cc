@@ -96,9 +96,10 @@ void nms_padded(CpuContext& context, const PaddedNmsTask& task, const PaddedOutp
     Summary summary{};
     try {
       const auto [result, candidates, doubts] = suppress_frame(context, input, options, frames.gives_boxes, stop);
-      summary = {{candidates, static_cast<uint32_t>(result.dropped), kNone, doubts},
+      summary = {{candidates, static_cast<uint32_t>(result.dropped), kNone},
                  static_cast<uint32_t>(result.indices.size()),
-                 result.truncated};
+                 result.truncated,
+                 doubts.warnings(candidates)};
       const auto put = [frame](const auto& values, auto* array, size_t each) {
         if (!values.empty()) std::copy(values.begin(), values.end(), array + frame * each);
       };

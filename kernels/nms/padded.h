@@ -45,7 +45,7 @@ struct PaddedFrames {
         : census.refusal != kNone ? ImageReport{status_of(census.fault(), input.format), census.refused_row()}
         : census.candidates > capacity
             ? ImageReport{ImageStatus::kPastCapacity, census.candidates}
-            : ImageReport{ImageStatus::kOk, 0, summary.kept, summary.truncated != 0, census.dropped, census.warnings()};
+            : ImageReport{ImageStatus::kOk, 0, summary.kept, summary.truncated != 0, census.dropped, summary.warnings};
     for (uint32_t place = share.first; place < report.kept; place += share.step)
       copy_row(input, frame * shape.max_output + place);
     report_and_pad(outputs, shape, frame, report, share);

@@ -28,9 +28,7 @@ struct Census {
   uint32_t candidates;
   uint32_t dropped;
   uint32_t refusal;  ///< The `refusal_of` the first refused row, or kNone.
-  Doubts doubts;
 
-  WINNOW_SHARED WarningSet warnings() const { return doubts.warnings(candidates); }
   WINNOW_SHARED uint32_t refused_row() const { return refusal / kFaultCount; }
   WINNOW_SHARED Fault fault() const { return static_cast<Fault>(refusal % kFaultCount); }
   /// The candidates that take part: none if a row was refused.
@@ -39,10 +37,16 @@ struct Census {
   }
 };
 
+struct StripCensus {
+  Census census;
+  Doubts doubts;
+};
+
 struct Summary {
   Census census;
   uint32_t kept;
   uint32_t truncated;
+  WarningSet warnings;  ///< Written as soon as the rows are counted, so that no later phase has to carry it.
 };
 
 struct Frame {
@@ -84,8 +88,9 @@ struct Frame {
 
   /// `standing` boxes are left before `max_output`.
   WINNOW_SHARED void write_summary(const Census& census, uint32_t standing, bool class_was_capped) const {
-    *summary = {census, lesser(standing, max_output),
-                census.candidates > max_candidates || class_was_capped || standing > max_output};
+    summary->census = census;
+    summary->kept = lesser(standing, max_output);
+    summary->truncated = census.candidates > max_candidates || class_was_capped || standing > max_output;
   }
 };
 
@@ -131,7 +136,7 @@ struct Scratch {
   uint32_t* entries;      ///< The grid: four ranks a slot.
   uint32_t* class_table;  ///< With `max_per_class`: two a slot.
   uint32_t* matrix;       ///< kMatrixWords at each frame's first chunk.
-  Census* censuses;       ///< By strip of rows.
+  StripCensus* censuses;  ///< By strip of rows.
   FrameState* frames;
 };
 

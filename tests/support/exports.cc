@@ -82,7 +82,7 @@ class ExportMaker {
   }
 
   void add_maps() {
-    const auto bins = random_.pick<int64_t>({1, 5, 16});
+    const auto bins = random_.pick<int64_t>({1, 5, 16, 17});
     const Number score = any_scores();
     for (const int32_t stride : strides_) {
       const Shape grid{cells(network_.height, stride), cells(network_.width, stride)};

@@ -40,7 +40,9 @@ def assert_same(found, boxes, scores, **options):
 
 
 @pytest.mark.parametrize("dtype", [None, "int8", "uint8"])
-@pytest.mark.parametrize(("bins", "activation", "channels_last"), [(16, "none", False), (1, "sigmoid", True)])
+@pytest.mark.parametrize(
+    ("bins", "activation", "channels_last"), [(16, "none", False), (17, "sigmoid", False), (1, "sigmoid", True)]
+)
 @pytest.mark.parametrize("strides", [(8, 16, 32), (64, 4)])
 def test_maps(api, strides, bins, activation, channels_last, dtype):
     random = np.random.default_rng(bins)
