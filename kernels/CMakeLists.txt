@@ -11,6 +11,10 @@ add_library(winnow_kernels STATIC
   detect/planner.cc
   detect/request.cc
   detect/scene.cc
+  masks/cpu.cc
+  masks/cpu_paint.cc
+  masks/request.cc
+  masks/writer.cc
   nms/cpu.cc
   nms/cpu_boxes.cc
   nms/cpu_read.cc
@@ -36,8 +40,8 @@ target_compile_options(winnow_kernels PRIVATE
 # Highway compiles each of these files once for each instruction set. CPUs without AVX2 are too rare to pay for, and get
 # the portable code. SVE's vectors have no size, so they cannot be members of a struct.
 set(instruction_sets "HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR")
-set_source_files_properties(detect/cpu_find.cc nms/cpu_read.cc nms/cpu_soften.cc nms/cpu_suppress.cc reduce/cpu_fold.cc
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(detect/cpu_find.cc masks/cpu_paint.cc nms/cpu_read.cc nms/cpu_soften.cc
+  nms/cpu_suppress.cc reduce/cpu_fold.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(WINNOW_SANITIZE)
   target_compile_options(winnow_kernels PRIVATE -O1)  # Instrumented, they are too slow to run unoptimised.
 else()
@@ -62,6 +66,8 @@ if(WINNOW_HAS_CUDA)
     detect/cuda_finish.cu
     detect/cuda_select.cu
     detect/cuda_trim.cu
+    masks/cuda.cc
+    masks/cuda_paint.cu
     nms/cuda.cc
     nms/cuda_any_overlap.cu
     nms/cuda_enqueue.cc

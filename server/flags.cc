@@ -102,6 +102,8 @@ void add_flags(Flags flags, Config& config) {
   flags.number("--max-boxes-per-frame", limits.max_boxes_per_frame, 1, kMaxNmsRows, "Boxes in one frame");
   flags.number("--max-soft-boxes-per-frame", limits.max_soft_boxes_per_frame, 1, kMaxNmsRows,
                "The same for soft NMS, whose time grows with their square");
+  flags.number("--max-mask-pixels", limits.max_mask_pixels, 1, int64_t{1} << 40,
+               "Pixels in the boxes of one call's masks");
   flags.number("--max-frames-per-call", limits.max_frames_per_call, 1, 1 << 20, "Frames in one call");
   flags.number("--max-rank", limits.max_rank, 1, 64, "Axes of a tensor");
   flags.number("--max-queued-bytes", limits.max_queued_bytes, 1024, INT64_MAX / 2,

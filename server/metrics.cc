@@ -92,6 +92,8 @@ struct Metrics::Series {
   Counter& dropped = invalid_rows("dropped");
   Counter& rejected = invalid_rows("rejected");
   std::map<std::string_view, Counter&> warnings = warning_counters();
+  Counter& masks = r.counter("masks_total", "Instance masks made.");
+  Counter& mask_pixels = r.counter("mask_pixels_total", "Pixels in the boxes of those masks.");
   Counter& elements = r.counter("reduce_elements_total", "Elements reduced.");
   Counter& diverted = r.counter("diverted_total", "Calls that went to the CPU because the GPU was shared.");
   Counter& bytes_by_value = input_bytes("value");
@@ -265,6 +267,11 @@ void Metrics::count_frames(const FrameCounts& counts) {
   if (counts.dropped > 0) series_->dropped.Increment(static_cast<double>(counts.dropped));
   if (counts.truncated > 0) series_->truncated.Increment(static_cast<double>(counts.truncated));
   for (const std::string& kind : counts.warnings) series_->warnings.at(kind).Increment();
+}
+
+void Metrics::count_masks(size_t masks, size_t pixels) {
+  series_->masks.Increment(static_cast<double>(masks));
+  series_->mask_pixels.Increment(static_cast<double>(pixels));
 }
 
 void Metrics::count_rejected_row() { series_->rejected.Increment(); }

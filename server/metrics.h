@@ -46,6 +46,7 @@ class Metrics {
   void count_diverted();
   void count_input(size_t bytes_by_value, size_t bytes_by_reference);
   void count_frames(const FrameCounts& counts);
+  void count_masks(size_t masks, size_t pixels);
   void count_rejected_row();
   void count_elements(size_t elements);
 

@@ -42,8 +42,9 @@ class Mapper {
     } else {
       read_maps();
     }
-    read_columns();
     read_priors();
+    read_prototypes();
+    read_columns();
     if (has_cells(rule_.coding) && input_.maps.empty() && !input_.priors)
       map_.levels = split_by_stride(map_.levels[0], options_);
     if (pairs_used_ < options_.quantization.size()) {
@@ -60,13 +61,16 @@ class Mapper {
 
   Error shape_error(const std::string& cause = "") const {
     const bool labelled = rule_.scoring == Scoring::kLabelled;
-    const bool names_extras = labelled ? options_.return_extras : options_.class_count.has_value();
+    const bool names_extras = input_.prototypes ? false
+                              : labelled        ? options_.return_extras
+                                                : options_.class_count.has_value();
     const std::string classes = options_.class_count ? concat(*options_.class_count) : "C";
     const std::optional<KeypointShape>& points = options_.keypoint_shape;
     const std::string channels =
         rule_.scores_apart
             ? classes
             : concat(rule_.leading_columns, labelled ? "" : "+" + classes, names_extras ? "+extra" : "",
+                     input_.prototypes ? concat("+", map_.prototypes.count) : "",
                      points ? concat("+", points->count, "*", points->numbers) : "", is_rotated_ ? "+1" : "");
     const std::string batch = rule_.numbers_images ? "[" : "[B, ";
     const std::string expected = batch + (channels_last_ ? "N, " + channels : channels + ", N") + "]";
@@ -91,8 +95,7 @@ class Mapper {
       if (size_of(checked(dtype, "dtype")) == 1) {
         plane.quantization = next_pair(dtype);
       } else if (is_integer(dtype)) {
-        throw invalid_argument("the dtype is ", to_string(dtype),
-                               ", but must be a float, int8 or uint8; dequantize it first");
+        throw invalid_argument("integers must be int8 or uint8, and these are wider; dequantize them to floats first");
       }
     } catch (const Error& error) {
       throw error.within(name);
@@ -226,16 +229,18 @@ class Mapper {
     const int64_t channels = map_.score_channels;
     const int64_t end = channels - (is_rotated_ && !rule_.scores_apart ? 1 : 0);
     const int64_t first_keypoint = end - keypoint_columns();
-    const int64_t room = first_keypoint - rule_.leading_columns;
+    const int64_t room = first_keypoint - map_.prototypes.count - rule_.leading_columns;
     if (options_.class_count && *options_.class_count < 1)
       throw invalid_option("class_count", " is ", *options_.class_count, ", but must be at least 1");
     const int64_t classes = labelled ? 0 : options_.class_count.value_or(room);
-    if (classes < (labelled ? 0 : 1) || classes > room || (classes < room && rule_.scores_apart)) throw shape_error();
+    if (classes < (labelled ? 0 : 1) || classes > room || (classes < room && (rule_.scores_apart || input_.prototypes)))
+      throw shape_error();
     if (labelled && room > 0 && !options_.return_extras) throw shape_error(hint_for_wide_rows());
     if (!rule_.scores_apart && !options_.class_count && !options_.channels_last) check_axes(classes);
 
     const auto narrow = [](int64_t number) { return static_cast<uint32_t>(number); };
     const int64_t first_extra = rule_.leading_columns + classes;
+    map_.prototypes.first_coefficient = narrow(first_extra);
     const KeypointShape points = options_.keypoint_shape.value_or(KeypointShape{});
     map_.scoring = options_.objectness_only ? Scoring::kObjectness : rule_.scoring;
     map_.columns = {.first_box = rule_.first_box,
@@ -261,9 +266,15 @@ class Mapper {
                                " if the axes are the other way round, or else set class_count"))
           .about("channels_last");
     }
-    // A row of such an export has 6 numbers, or 57 with a pose, and there are 100 or 300 rows.
-    if (!channels_last_ && map_.score_channels >= 100 && map_.anchors >= 6 && map_.anchors <= 64)
+    // An export with NMS inside has 100 or 300 rows of 6 numbers, or of up to 57 with a pose.
+    const uint32_t channels = map_.score_channels;
+    const uint32_t anchors = map_.anchors;
+    if (rule_.scoring == Scoring::kLabelled) {
+      if (channels > kMostPlausibleClasses && channels > anchors) map_.warnings = kWarn<WarningKind::kRawHead>;
+    } else if (channels_last_ ? channels == 6 && (anchors == 100 || anchors == 300)
+                              : channels >= 100 && anchors >= 6 && anchors <= 64) {
       map_.warnings = kWarn<WarningKind::kEndToEnd>;
+    }
   }
 
   uint32_t background_among(int64_t classes) const {
@@ -293,6 +304,37 @@ class Mapper {
     if (is_integer(input_.priors->elements.dtype)) throw invalid_argument("priors must hold floats");
     map_.priors = plane_of(*input_.priors, "priors", anchors, numbers, true);
     if (is_shared) map_.priors.image_bytes = 0;
+  }
+
+  void read_prototypes() {
+    if (!input_.prototypes) {
+      if (options_.masks) throw invalid_option("masks", " needs prototypes");
+      if (options_.prototypes_channels_last) throw invalid_option("prototypes_channels_last", " needs prototypes");
+      return;
+    }
+    refuse_if(rule_.scores_apart || rule_.numbers_images, "prototypes");
+    if (is_rotated_) throw invalid_argument("prototypes make no sense with rotated boxes");
+    const bool last = options_.prototypes_channels_last;
+    const Shape& shape = input_.prototypes->shape;
+    if (shape.size() != 4 || shape[0] != static_cast<int64_t>(map_.images) ||
+        std::min({shape[1], shape[2], shape[3]}) < 1 || shape[last ? 3 : 1] > kMostPrototypes) {
+      throw invalid_argument("prototypes has shape ", to_string(shape), ", but must be [", map_.images,
+                             last ? ", rows, columns, M]" : ", M, rows, columns]", " with M from 1 to ",
+                             kMostPrototypes);
+    }
+    const auto [count, rows, columns] =
+        last ? std::tuple(shape[3], shape[1], shape[2]) : std::tuple(shape[1], shape[2], shape[3]);
+    map_.prototypes = {
+        plane_of(*input_.prototypes, "prototypes", static_cast<int64_t>(element_count({rows, columns})), count, last),
+        static_cast<uint32_t>(count), static_cast<uint32_t>(columns), static_cast<uint32_t>(rows), 0};
+    // Axes in another order often fit the head too. The shape of the network, to within a cell, gives them away.
+    const auto [width, height] = options_.network_size.value_or(ImageSize{});
+    if (std::abs(columns * height - rows * width) > std::max(width, height)) {
+      throw invalid_argument("prototypes has shape ", to_string(shape), ", whose maps of ", columns, " x ", rows,
+                             " cannot cover a network of ", width, " x ", height,
+                             "; check prototypes_channels_last and the network's size")
+          .about("prototypes_channels_last");
+    }
   }
 
   const DetectInput& input_;

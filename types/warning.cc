@@ -9,20 +9,23 @@ namespace {
 std::pair<const char*, const char*> words_for(WarningKind kind) {
   switch (kind) {
     case WarningKind::kExtraColumns:
-      return {"class_count",
-              "a score is above 1, so some columns that were read as classes are probably not; for a segment head set "
-              "class_count, and for a pose head keypoint_shape"};
+      return {
+          "class_count",
+          "a score is above 1, so some columns that were read as classes are probably not; for a segment head give "
+          "prototypes or set class_count, and for a pose head keypoint_shape. If all are classes, they are probably "
+          "logits, and need a sigmoid first"};
     case WarningKind::kLogits:
       return {"activation",
               "a score is above 1, so the scores are probably logits; set activation to sigmoid or softmax"};
     case WarningKind::kEndToEnd:
+      return {"layout", "the head has the shape of rows of finished detections; set layout to end_to_end"};
+    case WarningKind::kRawHead:
       return {"layout",
-              "the head has hundreds of channels and only a few anchors, so it is probably rows of finished "
-              "detections; set layout to end_to_end"};
+              "the rows have thousands of columns, so this is probably a head of [B, 4+C, N]; set layout to yolov8"};
     case WarningKind::kFractions:
       return {"normalized",
               "the best boxes all lie within a pixel or two of the origin, so the coordinates are probably fractions; "
-              "set normalized"};
+              "set normalized. For an undecoded YOLOX head, set layout to yolox instead"};
     case WarningKind::kPixels:
       return {"normalized",
               "the best boxes all lie far outside the image, so the coordinates are probably pixels; set normalized to "

@@ -109,6 +109,39 @@ Shape extents_in(const std::string& name) {
   return shape;
 }
 
+/// Each prototype is a wave, so that masks are blobs of about the size of their boxes.
+Head segment_head(int64_t objects, Random& random) {
+  constexpr int64_t kAnchors = 8400;
+  constexpr int64_t kClasses = 80;
+  constexpr int64_t kPrototypes = 32;
+  constexpr int64_t kSide = 160;
+  const auto zeros = [](const Shape& shape) {
+    return Tensor{DType::kFloat32, shape, std::vector<std::byte>(element_count(shape) * sizeof(float))};
+  };
+  Head head{zeros({1, 4 + kClasses + kPrototypes, kAnchors}),
+            {.layout = Layout::kYolov8, .network_size = ImageSize{640, 640}},
+            zeros({1, kPrototypes, kSide, kSide}),
+            {{1920, 1080}}};
+  auto* cell = reinterpret_cast<float*>(head.prototypes->data.data());
+  for (int64_t i = 0; i < kPrototypes; ++i) {
+    const std::array wave{random.normal(0.15), random.normal(0.15), random.uniform(0, 7)};
+    for (double y = 0; y < kSide; ++y) {
+      for (double x = 0; x < kSide; ++x) *cell++ = static_cast<float>(std::sin(wave[0] * x + wave[1] * y + wave[2]));
+    }
+  }
+  for (int64_t object = 0; object < std::min(objects, kAnchors); ++object) {
+    float* anchor =
+        reinterpret_cast<float*>(head.tensor.data.data()) + object * (kAnchors / std::min(objects, kAnchors));
+    const std::array box{random.uniform(70, 570), random.uniform(210, 430), random.uniform(20, 140),
+                         random.uniform(20, 140)};
+    for (int64_t i = 0; i < 4; ++i) anchor[i * kAnchors] = static_cast<float>(box[i]);
+    anchor[(4 + object % kClasses) * kAnchors] = static_cast<float>(random.uniform(0.3, 0.98));
+    for (int64_t i = 0; i < kPrototypes; ++i)
+      anchor[(4 + kClasses + i) * kAnchors] = static_cast<float>(random.normal(1));
+  }
+  return head;
+}
+
 }  // namespace
 
 const std::vector<std::string>& named_scenes() {
@@ -142,11 +175,12 @@ std::optional<Scene> make_scene(const std::string& name, uint64_t seed) {
 std::optional<Head> make_head(const std::string& name, uint64_t seed) {
   constexpr int64_t kChannels = 84;
   const Shape extents = extents_in(name);
+  Random random(seed);
+  if (name.starts_with("segment-") && extents.size() == 1) return segment_head(extents[0], random);
   if (!name.starts_with("yolov8-") || extents.empty() || extents.size() > 2) return std::nullopt;
   const int64_t anchors = extents.back();
   const Shape shape{extents.size() == 2 ? extents[0] : 1, kChannels, anchors};
   Head head{{DType::kFloat32, shape, std::vector<std::byte>(element_count(shape) * sizeof(float))}, {Layout::kYolov8}};
-  Random random(seed);
   for (int64_t image = 0; image < shape[0]; ++image) {
     float* channels = reinterpret_cast<float*>(head.tensor.data.data()) + image * kChannels * anchors;
     // Background everywhere, whose boxes nothing looks at unless the threshold is very low.

@@ -43,9 +43,14 @@ std::optional<Reduction> make_reduction(const std::string& name, uint64_t seed);
 struct Head {
   Tensor tensor;
   DetectOptions options;
+  std::optional<Tensor> prototypes{};
+  std::vector<ImageSize> image_sizes{};
+
+  DetectInput input() const { return {.head = tensor, .image_sizes = image_sizes, .prototypes = prototypes}; }
 };
 
 /// yolov8-N, or yolov8-BxN for B images: 80 classes, and one anchor in 28 on an object, as in detector-N/28.
+/// segment-N: a 1920 x 1080 image at 640 x 640, with N objects of 20 to 140 network pixels, and their masks as RLE.
 /// Nothing for another name.
 std::optional<Head> make_head(const std::string& name, uint64_t seed);
 

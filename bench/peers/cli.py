@@ -14,6 +14,7 @@ from . import (
     export_cases,
     machine,
     markdown,
+    mask_cases,
     merge_cases,
     nms_cases,
     padded_cases,
@@ -26,7 +27,7 @@ from .libraries import UnavailableError, require
 from .measure import TURNS, measure
 from .results import Results
 
-_SECTIONS = ["gpu", "resident", "cpu", "detect", "padded", "exports", "variants", "merge", "reduce"]
+_SECTIONS = ["gpu", "resident", "cpu", "detect", "padded", "exports", "masks", "variants", "merge", "reduce"]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -103,7 +104,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         pattern = re.compile(options.only)
     except re.error as error:
         parser.error(f"--only is no regular expression: {error}")
-    modules = (nms_cases, detect_cases, padded_cases, export_cases, variant_cases, merge_cases, reduce_cases)
+    modules = (
+        nms_cases,
+        detect_cases,
+        padded_cases,
+        export_cases,
+        mask_cases,
+        variant_cases,
+        merge_cases,
+        reduce_cases,
+    )
     tables = [table for module in modules for table in module.tables() if table.section in options.sections]
     cases = [(table, case) for table in tables for case in table.cases if pattern.search(case.name)]
     if not cases:

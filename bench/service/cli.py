@@ -18,7 +18,7 @@ from typing import Any
 
 from ..peers import machine
 from ..peers.measure import TURNS
-from . import batching, busy_gpu, churn, idle, overload, python_client, routing, shared_memory, soak, targets
+from . import batching, busy_gpu, churn, idle, masks, overload, python_client, routing, shared_memory, soak, targets
 from .programs import environment, program
 from .race import Runs
 from .report import FAILED, Report
@@ -30,6 +30,7 @@ _SECTIONS: dict[str, Callable[[Settings, Report], None]] = {
     "targets": targets.run,
     "python": python_client.run,
     "shared": shared_memory.run,
+    "masks": masks.run,
     "busy": busy_gpu.run,
     "triton": triton.run,
     "batching": batching.run,
@@ -40,7 +41,7 @@ _SECTIONS: dict[str, Callable[[Settings, Report], None]] = {
     "churn": churn.run,
     "idle": idle.run,
 }
-_DEFAULT_SECTIONS = ["targets", "python", "shared", "busy", "triton", "batching", "routing", "idle"]
+_DEFAULT_SECTIONS = ["targets", "python", "shared", "masks", "busy", "triton", "batching", "routing", "idle"]
 
 
 def _folder(name: str) -> Path:

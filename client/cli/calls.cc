@@ -29,7 +29,9 @@ std::string with_flags(std::string text) {
   replace_all(text, "set channels_last to true", "give --channels-last");
   replace_all(text, "set channels_last to false", "give --channels-first");
   replace_all(text, "the network's size", "--network-size");
+  replace_all(text, "give prototypes", "give --prototypes");
   replace_all(text, "box_format", "--box-format");
+  replace_all(text, "prototypes_channels_last", "--prototypes-channels-last");  // Before channels_last.
   const auto spell = [&text](const FieldNames& names, const auto& /*value*/) {
     if (!names.help.empty() && names.name.find('_') != std::string_view::npos)
       replace_all(text, names.name, flag_of(names));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "files/files.h"
+#include "files/text.h"
 #include "winnow/client.h"
 
 namespace winnow::cli {
@@ -26,6 +27,8 @@ struct OutputFlags {
   std::string rows_path{};  ///< "-" is standard output.
   std::string svg_path{};
   std::optional<std::string> svg_image{};
+
+  bool writes_json_file() const { return files::lower_case(rows_path).ends_with(".json"); }
 };
 
 struct FileArguments {
@@ -41,7 +44,8 @@ struct NmsArguments {
 
 struct DetectArguments {
   std::vector<std::string> paths{}, scores_paths{};  ///< Several only for maps.
-  std::string priors_path{};
+  std::string priors_path{}, prototypes_path{};
+  std::vector<std::string> image_ids{};  ///< For COCO results.
   files::ReadOptions read{};
   std::optional<Shape> scores_shape{};
   std::vector<ImageSize> image_sizes{};

@@ -20,11 +20,14 @@ class HeadFiles {
     options.shape.reset();
     options.dtype.reset();
     if (!arguments.priors_path.empty()) priors_ = read_aloud(files::read_head, arguments.priors_path, options);
+    if (!arguments.prototypes_path.empty())
+      prototypes_ = read_aloud(files::read_map, arguments.prototypes_path, options);
 
     for (size_t i = 0; i < boxes_.size(); ++i)
       check_count(boxes_[i].shape[0], files::name_of(arguments.paths[i]) + " has ", "");
     for (const Tensor& scores : scores_) check_count(scores.shape[0], "--scores has ", "");
     if (priors_ && priors_->shape[0] > 1) check_count(priors_->shape[0], "--priors has ", "");
+    if (prototypes_) check_count(prototypes_->shape[0], "--prototypes has ", "");
     if (is_one_list()) return;
     if (arguments.image_sizes.size() > 1) check_count(arguments.image_sizes.size(), "--image-size is given ", " times");
     if (arguments.transforms.size() > 1) check_count(arguments.transforms.size(), "--transform is given ", " times");
@@ -56,6 +59,7 @@ class HeadFiles {
     if (!has_maps()) input.head = of_tensor(boxes_[0]);
     if (!has_maps() && !scores_.empty()) input.scores = of_tensor(scores_[0]);
     if (priors_) input.priors = of_tensor(*priors_);
+    if (prototypes_) input.prototypes = of_tensor(*prototypes_);
     return input;
   }
 
@@ -68,7 +72,7 @@ class HeadFiles {
 
   const DetectArguments& arguments_;
   std::vector<Tensor> boxes_, scores_;
-  std::optional<Tensor> priors_;
+  std::optional<Tensor> priors_, prototypes_;
 };
 
 DetectReply detect(Client& client, const HeadFiles& head, const DetectArguments& arguments) {
@@ -108,7 +112,7 @@ size_t image_to_draw(size_t images, const OutputFlags& output) {
 }  // namespace
 
 void run_detect(Client& client, const DetectArguments& arguments, const OutputFlags& output) {
-  check_extension(output.rows_path, ".csv");
+  if (!output.writes_json_file()) check_extension(output.rows_path, ".csv");
   const HeadFiles head(arguments);
 
   const DetectReply reply = detect(client, head, arguments);
@@ -120,8 +124,11 @@ void run_detect(Client& client, const DetectArguments& arguments, const OutputFl
     const std::string title = is_scene ? head.name() : concat(head.name(), ", image ", drawn);
     write_file(output.svg_path, [&](std::ostream& out) { write_svg(out, reply.images[drawn], title); });
   }
-  if (!output.rows_path.empty())
+  if (output.writes_json_file()) {
+    write_file(output.rows_path, [&](std::ostream& out) { write_coco(out, reply, arguments.image_ids); });
+  } else if (!output.rows_path.empty()) {
     write_file(output.rows_path, [&](std::ostream& out) { write_csv(out, detections_sheet(reply, is_scene)); });
+  }
   if (output.json) {
     std::cout << json_of(reply, is_scene) << '\n';
     return;

@@ -21,6 +21,8 @@ inline void add_head_flags(CLI::App& app, DetectArguments& arguments) {
   add_shape(app, "--scores-shape", arguments.scores_shape, "That file is a raw tensor of this shape")->needs(scores);
   app.add_option("--priors", arguments.priors_path, "For priors: a box for each anchor, as .npy or CSV")
       ->type_name("FILE");
+  app.add_option("--prototypes", arguments.prototypes_path, "For instance masks, as .npy; needs --json or -o FILE.json")
+      ->type_name("FILE");
 }
 
 inline void add_decoding_flags(CLI::App& app, DetectArguments& arguments) {
@@ -55,6 +57,7 @@ inline void add_scene_flags(CLI::App& app, DetectArguments& arguments, NmsOption
 inline void complete(const CLI::App& app, DetectArguments& arguments, const NmsOptions& merge) {
   DetectOptions& options = arguments.options;
   if (!arguments.tile_offsets.empty()) options.merge = merge;
+  arguments.read.may_have_no_rows = options.layout == Layout::kYolov7EndToEnd;
   const bool has_maps = options.layout == Layout::kYolov8Strides;
   if (has_maps && arguments.paths.size() != arguments.scores_paths.size())
     throw CLI::ValidationError("--scores", "must be given once for each map of boxes");
@@ -70,6 +73,8 @@ inline void complete(const CLI::App& app, DetectArguments& arguments, const NmsO
   for (const auto& [flag, name] : {std::pair{"--activation", "activation"},
                                    {"--resize", "resize"},
                                    {"--box-format", "box_format"},
+                                   {"--normalized", "normalized"},
+                                   {"--multi-label", "multi_label"},
                                    {"--no-normalized", "normalized"},
                                    {"--no-multi-label", "multi_label"}}) {
     if (app.count(flag) > 0) options.explicit_defaults.emplace_back(name);

@@ -1,8 +1,11 @@
 #include "cli/detect_report.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "cli/svg.h"
+#include "files/json.h"
 
 namespace winnow::cli {
 namespace {
@@ -15,6 +18,29 @@ BoxFormat format_of(const Detections& found) {
 
 void add_row(std::span<const float> matrix, size_t width, size_t row, std::vector<std::string>& cells) {
   for (const float number : matrix.subspan(row * width, width)) cells.push_back(text_of(number));
+}
+
+std::string json_of_mask(const Masks& masks, size_t rank) {
+  return json_object({{"size", json_numbers(std::array{masks.image_height, masks.image_width})},
+                      {"counts", files::json_string(masks.rle.at(rank))}});
+}
+
+JsonFields coco_result(const Detections& found, size_t rank, const std::string& id) {
+  const float* box = &found.boxes[4 * rank];
+  const std::optional<int64_t> number = files::number_in<int64_t>(id);
+  JsonFields fields{{"image_id", number ? text_of(*number) : files::json_string(id)},
+                    {"category_id", text_of(found.classes[rank])},
+                    {"bbox", json_numbers(std::array{box[0], box[1], box[2] - box[0], box[3] - box[1]})},
+                    {"score", json_number(found.scores[rank])}};
+  if (found.masks) fields.emplace_back("segmentation", json_of_mask(*found.masks, rank));
+  if (const auto [count, numbers] = found.keypoint_shape; count > 0) {
+    const float* first = &found.keypoints[rank * count * numbers];
+    // COCO has three numbers for each. 1 says that a keypoint is there.
+    fields.emplace_back("keypoints", json_list(3 * count, [first, each = static_cast<size_t>(numbers)](size_t i) {
+                          return json_number(i % 3 < each ? first[i / 3 * each + i % 3] : 1);
+                        }));
+  }
+  return fields;
 }
 
 }  // namespace
@@ -70,10 +96,30 @@ std::string json_of(const DetectReply& reply, bool is_scene) {
       };
       fields.emplace_back("keypoints", json_list(found.size(), of_box));
     }
+    if (found.masks)
+      fields.emplace_back("masks",
+                          json_list(found.size(), [&found](size_t rank) { return json_of_mask(*found.masks, rank); }));
     if (is_scene) fields.emplace_back("tiles", json_numbers(found.tiles));
     return json_object(fields);
   };
   return json_object({{"images", json_list(reply.images.size(), image)}, {"execution", json_of(reply.execution)}});
+}
+
+void write_coco(std::ostream& out, const DetectReply& reply, std::span<const std::string> ids) {
+  if (!ids.empty() && ids.size() != reply.images.size())
+    throw invalid_argument("there are ", reply.images.size(), " images, but --image-id is given ", ids.size(),
+                           " times");
+  const char* separator = "\n";
+  out << '[';
+  for (size_t image = 0; image < reply.images.size(); ++image) {
+    const Detections& found = reply.images[image];
+    if (found.numbers_per_box != 4 || found.extras_per_box > 0)
+      throw invalid_argument("COCO results have no place for rotated boxes or extras; write CSV, or give --json");
+    for (size_t rank = 0; rank < found.size(); ++rank)
+      out << std::exchange(separator, ",\n")
+          << json_object(coco_result(found, rank, ids.empty() ? text_of(image) : ids[image]));
+  }
+  out << "\n]\n";
 }
 
 void write_svg(std::ostream& out, const Detections& found, const std::string& title) {

@@ -61,7 +61,10 @@ CLI::App& add_detect(CLI::App& app, DetectArguments& arguments, NmsOptions& merg
   add_nms_flags(detect, arguments.options.nms, arguments.classes);
   detect.get_option("--score-threshold")->default_str(concat(kDetectScoreThreshold));
   add_scene_flags(detect, arguments, merge);
-  add_output_flags(detect, output, "Write the detections as CSV");
+  add_output_flags(detect, output, "Write the detections as CSV, or to a .json file as COCO results");
+  detect.add_option("--image-id", arguments.image_ids, "In COCO results; once for each image, or else 0, 1 and so on")
+      ->allow_extra_args(false)
+      ->type_name("ID");
   return detect;
 }
 
@@ -82,6 +85,8 @@ void check_together(const Arguments& arguments) {
   if (writers > 1) throw CLI::ValidationError("with - for --output or --svg, nothing else can go to standard output");
   if (output.explain && is_soft(arguments.nms.options.method))
     throw CLI::ValidationError("--explain", "a soft method lowers scores, and no one row suppresses another");
+  if (!arguments.detect.prototypes_path.empty() && !output.json && !output.writes_json_file())
+    throw CLI::ValidationError("--prototypes", "a table has no room for masks; give --json, or -o FILE.json");
 }
 
 int run_health(Client& client, const Arguments& arguments) {

@@ -30,7 +30,7 @@ Tensor read_images(const std::string& path, ReadOptions options, size_t rank, co
   options.keeps_int8 = true;
   Tensor images = read_tensor(path, options);
   if (images.shape.size() == rank - 1) images.shape.insert(images.shape.begin(), 1);
-  if (images.data.empty())
+  if (images.data.empty() && !(options.may_have_no_rows && images.shape.size() == rank && images.shape[0] == 1))
     throw invalid_argument(name_of(path), ": the shape ", to_string(images.shape), " holds nothing");
   if (images.shape.size() == rank) return images;
   throw invalid_argument(name_of(path), ": the shape is ", to_string(images.shape), ", but ", expected);

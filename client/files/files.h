@@ -46,7 +46,8 @@ struct ReadOptions {
   int64_t max_bytes = int64_t{2} << 30;
   std::string encoding = "UTF-8";  ///< Of text without a byte-order mark, as iconv names it.
   std::optional<Decimal> decimal{};
-  bool keeps_int8 = false;  ///< Or a .npy file's becomes int32, which every server takes.
+  bool may_have_no_rows = false;  ///< For the head of one image.
+  bool keeps_int8 = false;        ///< Or a .npy file's becomes int32, which every server takes.
   std::vector<ColumnChoice> columns{};
   std::optional<BoxFormat> box_format{};
   std::optional<AngleUnit> angle_unit{};

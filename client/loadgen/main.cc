@@ -47,7 +47,7 @@ void add_flags(CLI::App& app, Arguments& arguments) {
   TrafficOptions& traffic = arguments.traffic;
   app.add_option("--workload", traffic.workloads,
                  "NAME[:WEIGHT], several for a mix: KIND-N (detector, aerial, sparse, uniform, chain, pile, rotated), "
-                 "a head (yolov8-8400, yolov8-32x8400) or OP-SHAPE (softmax-64x1000)")
+                 "a head (yolov8-8400, yolov8-32x8400, segment-100) or OP-SHAPE (softmax-64x1000)")
       ->delimiter(',')
       ->default_str("detector-1000");
   app.add_option("--frames-per-call", traffic.frames_per_call, "For NMS")->check(CLI::Range(1, 1 << 20));

@@ -72,7 +72,8 @@ Request reduce_request(workloads::Reduction reduction, const TrafficOptions& opt
 Request detect_request(std::shared_ptr<const void> owner, DetectInput input, const DetectOptions& detect_options,
                        const TrafficOptions& options) {
   CpuContext context;
-  if (options.memory) options.memory->take_in(input.head.elements);
+  if (options.memory)
+    for_each_tensor(input, [&options](TensorView& tensor) { options.memory->take_in(tensor.elements); });
   return make_request<DetectReply>(
       [input, detect_options](Caller& caller) { return caller.detect(input, detect_options); },
       [input, detect_options](Caller& caller, Timeout timeout, Callback<DetectReply> done) {

@@ -23,10 +23,11 @@ std::vector<Request> named_requests(const std::string& name, const TrafficOption
       bytes += scene->boxes.size() * 6;
       nms_options.box_format = scene->format;
     } else if (std::optional<workloads::Head> head = workloads::make_head(name, seed)) {
-      const auto tensor = std::make_shared<const Tensor>(std::move(head->tensor));
       head->options.nms = options.nms;
-      bytes += tensor->data.size();
-      requests.push_back(detect_request(tensor, {*tensor}, head->options, options));
+      const auto owner = std::make_shared<const workloads::Head>(std::move(*head));
+      const DetectInput input = owner->input();
+      for_each_tensor(input, [&bytes](const TensorView& tensor) { bytes += tensor.elements.bytes(); });
+      requests.push_back(detect_request(owner, input, owner->options, options));
     } else if (std::optional<workloads::Reduction> reduction = workloads::make_reduction(name, seed)) {
       bytes += reduction->input.data.size();
       requests.push_back(reduce_request(std::move(*reduction), options));

@@ -75,10 +75,12 @@ DetectReply read_detect(const v1::DetectResponse& response, wire::TensorReader& 
 
 void start_unsifted(Sender& sender, const DetectInput& input, const DetectOptions& options,
                     Callback<DetectReply> done) {
-  constexpr size_t kMostExtrasBytes = size_t{4} << 20;  // More come in the message.
+  constexpr size_t kMostExtrasBytes = size_t{4} << 20;  // More come in the message, as for the next.
+  constexpr size_t kMostCropBytes = size_t{8} << 20;
   for_each_tensor(input, [&sender](const TensorView& tensor) { sender.loan().expect_input(tensor.elements); });
   if (options.return_extras || options.keypoint_shape)
     sender.loan().expect_result(std::min(input.head.elements.bytes(), kMostExtrasBytes));
+  if (options.masks == MaskFormat::kCrops) sender.loan().expect_result(kMostCropBytes);
   v1::DetectRequest request;
   wire::to_wire(input, sender.writer(), request);
   wire::write_fields(options, *request.mutable_options());

@@ -136,6 +136,7 @@ void take(const HeadMap& map, const decoding::LayoutRule& rule, Sifted& sifted) 
 std::optional<Sifted> sift(const DetectInput& input, const DetectOptions& options, bool only_where_it_pays) {
   size_t bytes = 0;
   for_each_tensor(input, [&bytes](const TensorView& tensor) { bytes += tensor.elements.bytes(); });
+  if (input.prototypes) bytes -= input.prototypes->elements.bytes();  // They go whole.
   if (bytes < (only_where_it_pays ? kLeastPayingBytes : 1)) return std::nullopt;
   DetectOptions resolved;
   HeadMap map;
@@ -157,7 +158,8 @@ std::optional<Sifted> sift(const DetectInput& input, const DetectOptions& option
                 {.head = {},
                  .image_sizes = input.image_sizes,
                  .transforms = input.transforms,
-                 .tile_offsets = input.tile_offsets},
+                 .tile_offsets = input.tile_offsets,
+                 .prototypes = input.prototypes},
                 options,
                 {}};
   size_t count = 1;
@@ -168,6 +170,8 @@ std::optional<Sifted> sift(const DetectInput& input, const DetectOptions& option
   for (std::vector<int64_t>& kept : sifted.anchors) fill_up(kept, count);
   take(map, rule, sifted);
   sifted.options.quantization.clear();
+  if (input.prototypes && is_integer(map.prototypes.plane.dtype))
+    sifted.options.quantization = {map.prototypes.plane.quantization};
   sifted.options.strides.clear();
   // Being explicit also keeps the server from doubting the axes of so few anchors.
   sifted.options.channels_last = true;

@@ -65,7 +65,8 @@ void check_status(std::span<const ImageStatus> status, std::span<const int64_t> 
 Error nms_error(ImageStatus status, int64_t detail) { return status_error(status, detail, "row", "a whole number"); }
 
 Error detect_error(ImageStatus status, int64_t detail) {
-  return status_error(status, detail, "anchor", "a whole number in [0, 2^31)");
+  return status_error(status, detail, "anchor",
+                      "a whole number in [0, 2^31); check the layout, which is yolov8 for a head of [B, 4+C, N]");
 }
 
 void check_nms_status(std::span<const ImageStatus> status, std::span<const int64_t> details) {
@@ -105,6 +106,7 @@ void check_outputs(const PaddedOutputs& outputs, const PaddedShape& shape) {
   require(outputs.scores, rows, "scores");
   require(outputs.extras, rows * shape.extras_per_box, "extras");
   require(outputs.keypoints, rows * shape.keypoint_numbers, "keypoints");
+  require(outputs.masks, rows * shape.mask_size.width, "masks");
 }
 
 }  // namespace winnow

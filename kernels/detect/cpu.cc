@@ -1,5 +1,6 @@
 // Detect on the CPU, an image at a time: find the candidates, run NMS on them, look up what was kept.
 
+#include "masks/cpu.h"
 #include "common/stop.h"
 #include "detect/cpu_steps.h"
 #include "detect/planner.h"
@@ -122,6 +123,7 @@ std::vector<Detections> detect(CpuContext& context, const DetectTask& task, cons
     });
     suppressed.write(outputs, 0);
   });
+  if (task.input->prototypes) masking::add_masks(request, results, task.admit_masks, stop);
   if (!is_scene(*task.input, *task.options)) return results;
   return {merge_tiles(request, results, task.admit, [&](const NmsFrame& frame, const NmsOptions& merge) {
     return nms(context, frame, merge, stop);
@@ -153,6 +155,7 @@ void detect_padded(CpuContext& context, const PaddedDetectTask& task, const Padd
       report = error.report;
     }
     report_and_pad(outputs, shape, image, report, {});
+    if (task.input->prototypes) masking::add_padded_masks(request, image, outputs, shape, stop);
   }
 }
 

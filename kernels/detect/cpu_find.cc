@@ -120,6 +120,18 @@ void flag_run(const Head& head, uint32_t first, uint32_t count, Flags& flags) {
   });
 }
 
+/// The first from `at` on, or `count` if there is none.
+uint32_t next_flagged(const Flags& flags, uint32_t at, uint32_t count) {
+  namespace hn = hwy::HWY_NAMESPACE;
+  const hn::ScalableTag<uint32_t> lanes;
+  for (; at + hn::Lanes(lanes) <= count; at += hn::Lanes(lanes)) {
+    const intptr_t found = hn::FindFirstTrue(lanes, hn::Ne(hn::LoadU(lanes, &flags[at]), hn::Zero(lanes)));
+    if (found >= 0) return at + found;
+  }
+  while (at < count && flags[at] == 0) ++at;
+  return at;
+}
+
 void find_in_order(const Images& images, size_t image, const std::function<void(const Found&)>& visit,
                    const StopCheck& stop) {
   Head head = images.first;
@@ -132,13 +144,12 @@ void find_in_order(const Images& images, size_t image, const std::function<void(
       const uint32_t count = std::min(kRun, head.level.anchors - first);
       flag_run(head, first, count, flags);
       meter.spend(size_t{count} * classes);
-      for (uint32_t anchor = first; anchor < first + count; ++anchor) {
-        if (flags[anchor - first] == 0) continue;
+      for (uint32_t at = next_flagged(flags, 0, count); at < count; at = next_flagged(flags, at + 1, count)) {
+        const uint32_t anchor = first + at;
         meter.spend(size_t{kDecodedClassCost} * classes);
-        for_each_candidate(head, anchor, {flags[anchor - first], group_shift(classes)},
-                           [&](uint32_t label, float score) {
-                             visit({head.level.first_anchor + anchor, label, score});
-                           });
+        for_each_candidate(head, anchor, {flags[at], group_shift(classes)}, [&](uint32_t label, float score) {
+          visit({head.level.first_anchor + anchor, label, score});
+        });
       }
     }
   }

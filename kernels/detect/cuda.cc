@@ -3,10 +3,12 @@
 // all.
 
 #include <deque>
+#include <numeric>
 
 #include "cuda/batch.h"
 #include "detect/cuda_launch.h"
 #include "detect/scene.h"
+#include "masks/cuda.h"
 #include "nms/planner.h"
 
 namespace winnow {
@@ -40,6 +42,7 @@ class Detector {
       try {
         Call call{task, Request(*tasks_[task].input, *tasks_[task].options)};
         if (place_) refuse_scene(call.request, "detect_on_device");
+        if (place_ && call.request.input().prototypes) masking::require_dense(call.request, "detect_on_device");
         if (call.request.shape().images > 0) budget.take(call.request.shape().images, first_capacity(call.request));
         calls_.push_back(std::move(call));
       } catch (const Error& error) {
@@ -50,7 +53,13 @@ class Detector {
       const std::vector<PartTask> parts = list_parts(is_again);
       if (!parts.empty()) run_trip(parts, is_again, stop);
     }
-    for (const Call& call : calls_) merge_scene(call, stop);
+    std::vector<masking::Unmasked> unmasked;
+    for (const Call& call : calls_) {
+      merge_scene(call, stop);
+      if (!place_ && call.request.input().prototypes && outcomes_[call.task].ok())
+        unmasked.push_back({&call.request, &tasks_[call.task], &outcomes_[call.task]});
+    }
+    masking::add_masks(context_, unmasked, stream_, stop);
     return std::move(outcomes_);
   }
 
@@ -91,13 +100,21 @@ class Detector {
     return plans;
   }
 
+  /// Prototypes go up later, and only if there are detections.
+  template <class Visit>
+  void for_each_upload(const PartTask& part, Visit visit) const {
+    const DetectInput& input = part.request->input();
+    if (stream_ || part.first > 0) return;
+    for_each_tensor(input, [&](const TensorView& tensor) {
+      if (!input.prototypes || &tensor != &*input.prototypes) visit(tensor.elements);
+    });
+  }
+
   cuda::BatchSize measure(std::span<const PartTask> parts) const {
     cuda::BatchSize size{.write_in_place = true};
     plan(parts, size.plan);
     for (const PartTask& part : parts) {
-      if (!stream_ && part.first == 0)
-        for_each_tensor(part.request->input(),
-                        [&](const TensorView& tensor) { size.inputs.push_back(tensor.elements); });
+      for_each_upload(part, [&](const ArrayView& elements) { size.inputs.push_back(elements); });
       size.output_bytes += Arena::room_for<ImageOutcome>(part.count);
       for_each_output(part.request->shape(), part.outputs, [&]<class T>(T*, auto /*field*/, size_t each) {
         size.output_bytes += Arena::room_for<T>(part.count * part.output_rows * each);
@@ -108,10 +125,7 @@ class Detector {
 
   void stage(std::span<PartTask> parts, cuda::Batch& batch) const {
     for (PartTask& part : parts) {
-      if (!stream_ && part.first == 0) {
-        for_each_tensor(part.request->input(),
-                        [&](const TensorView& tensor) { part.copies.push_back(batch.put(tensor.elements).data); });
-      }
+      for_each_upload(part, [&](const ArrayView& elements) { part.copies.push_back(batch.put(elements).data); });
       part.outcomes = batch.output<ImageOutcome>(part.count).device;
       if (place_) continue;
       for_each_output(part.request->shape(), part.outputs, [&]<class T>(T*& address, auto /*field*/, size_t each) {
@@ -140,18 +154,27 @@ class Detector {
     }
     if (!place_ || counts.empty() || !outcomes_[0].ok()) return;
 
-    size_t rows = 0;
-    for (const NmsCounts& image : counts) rows += image.kept;
-    const DetectionArrays arrays = (*place_)(rows);
-    if (rows == 0) return;
+    const Request& request = *parts[0].request;
+    std::vector<size_t> rows;
+    size_t mask_bytes = 0;
+    for (const NmsCounts& image : counts) {
+      if (request.input().prototypes)
+        mask_bytes += masking::dense_bytes(image.kept, request.shape().mask_sizes[rows.size()]);
+      rows.push_back(image.kept);
+    }
+    const size_t all_rows = std::reduce(rows.begin(), rows.end());
+    const DetectionArrays arrays = (*place_)(all_rows, mask_bytes);
+    if (all_rows == 0) return;
     Plan& joining = plans.front().detect;
     joining.joined = {.indices = arrays.indices,
                       .boxes = arrays.boxes,
                       .scores = arrays.scores,
                       .classes = arrays.classes,
                       .extras = arrays.extras,
-                      .keypoints = arrays.keypoints};
+                      .keypoints = arrays.keypoints,
+                      .masks = arrays.masks};
     queue.launched(launch_finish(joining, queue.stream(), cuda::Start::kInOrder));
+    if (mask_bytes > 0) masking::enqueue_dense(request, joining.joined, rows, queue);
     batch.leave_running();
   }
 
@@ -208,12 +231,9 @@ class Detector {
                 before.kernel_seconds + report.kernel_seconds, before.download_seconds + report.download_seconds};
       return std::move(merged).value();
     };
-    try {
+    failing_alone(outcome, [&] {
       outcome.value() = {merge_tiles(call.request, outcome.value(), tasks_[call.task].admit, run_nms)};
-    } catch (const Error& error) {
-      if (error.code() != Code::kInvalidArgument && error.code() != Code::kResourceExhausted) throw;
-      outcome = error;
-    }
+    });
   }
 
   CudaContext& context_;

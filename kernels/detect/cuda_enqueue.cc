@@ -1,6 +1,7 @@
 // The device core of Detect, from the host's side. Nothing here allocates or waits.
 
 #include "detect/cuda_launch.h"
+#include "masks/cuda.h"
 #include "nms/cuda_launch.h"
 
 namespace winnow {
@@ -28,6 +29,8 @@ void enqueue(const PaddedDetectTask& task, const PaddedOutputs& outputs, const W
     return plan_parts({&part, 1}, NmsStrategy::kAuto, memory);
   });
   decoding::enqueue(plans, nullptr, queue);
+  if (task.input->prototypes)
+    masking::enqueue_dense(request, outputs, std::vector(part.count, part.output_rows), queue);
 }
 
 }  // namespace winnow

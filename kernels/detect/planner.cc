@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "detect/scene.h"
+#include "masks/request.h"
 #include "nms/planner.h"
 
 namespace winnow {
@@ -68,6 +69,13 @@ PartTask padded_part(const Request& request, const std::optional<int64_t>& capac
   refuse_scene(request, "a padded call");
   const size_t output_rows = required_max_output(request.nms_options());
   check_capacity(capacity);
+  if (request.input().prototypes) masking::require_dense(request, "a padded call");
+  for (const ImageSize& size : request.shape().mask_sizes) {
+    const ImageSize& first = request.shape().mask_sizes[0];
+    if (size.width != first.width || size.height != first.height)
+      throw invalid_argument("a padded call with masks needs one size for all images").about("image_sizes");
+    masking::dense_bytes(request.shape().images * output_rows, size);
+  }
   const size_t asked = capacity.value_or(request.shape().anchors);
   const size_t room = std::min(asked, request.most_candidates());
   suppression::RowBudget().take(request.shape().images, room);

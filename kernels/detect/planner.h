@@ -33,7 +33,13 @@ PartTask padded_part(const Request& request, const std::optional<int64_t>& capac
 
 inline PaddedShape shape_of(const PartTask& task) {
   const DetectShape& shape = task.request->shape();
-  return {task.count, task.output_rows, shape.numbers_per_box, shape.extras, 0, shape.keypoint_numbers};
+  return {task.count,
+          task.output_rows,
+          shape.numbers_per_box,
+          shape.extras,
+          0,
+          shape.keypoint_numbers,
+          shape.mask_sizes.empty() ? ImageSize{} : shape.mask_sizes[0]};
 }
 
 }  // namespace winnow::decoding

@@ -5,6 +5,7 @@
 
 #include "detect/options.h"
 #include "detect/scene.h"
+#include "masks/request.h"
 #include "nms/request.h"
 
 namespace winnow {
@@ -30,6 +31,8 @@ Request::Request(const DetectInput& input, const DetectOptions& options, const s
   }
   check_source_images(input, late_sizes, options_, shape_.images);
   if (is_scene(input, options_)) check_scene(*this);
+  if (input.prototypes && late_sizes) throw invalid_argument("masks need image sizes that the host can read");
+  if (input.prototypes) shape_.mask_sizes = masking::checked_mask_sizes(*this);
   choose_thresholds();
 
   if (nms_options_.box_format != BoxFormat::kCxcywha) nms_options_.box_format = BoxFormat::kXyxy;
@@ -77,13 +80,19 @@ Suspicion Request::suspicion() const {
   // A caller who means to rank by logits has a threshold to match.
   const bool expects_probabilities = *options_.nms.score_threshold > 0 && *options_.nms.score_threshold < 1;
   WarningSet possible = kWarn<kDegrees>;
-  if (rule.scores_apart && expects_probabilities) possible |= kWarn<kLogits>;
-  if (!rule.scores_apart && rule.scoring != Scoring::kLabelled) possible |= kWarn<kExtraColumns>;
+  if (expects_probabilities && rule.scoring != Scoring::kLabelled)
+    possible |= rule.scores_apart ? kWarn<kLogits> : kWarn<kExtraColumns>;
   if (options_.normalized && (options_.network_size || has_sizes)) possible |= kWarn<kPixels>;
   if (!options_.normalized && !has_cells(rule.coding) && expects_pixels) possible |= kWarn<kFractions>;
   if (!options_.normalized && rule.scoring == Scoring::kTimesObjectness && rule.coding == BoxCoding::kPlain)
     possible |= kWarn<kUndecoded>;
   return {map_.warnings, possible};
+}
+
+Plane Request::head_of(size_t image) const {
+  Plane plane = map_.levels[0].boxes;
+  plane.skip_images(image);
+  return plane;
 }
 
 size_t Request::most_kept(size_t candidates) const {

@@ -21,6 +21,9 @@ class Request {
   const DetectOptions& options() const { return options_; }
   const DetectShape& shape() const { return shape_; }
   std::span<const Level> levels() const { return map_.levels; }
+  const Prototypes& prototypes() const { return map_.prototypes; }
+  /// Of a head in one tensor: all anchors of one image.
+  Plane head_of(size_t image) const;
   size_t numbers_per_box() const { return shape_.numbers_per_box; }
   /// That one image can have.
   size_t most_candidates() const { return shape_.anchors * (options_.multi_label ? shape_.classes : 1); }
@@ -64,6 +67,17 @@ void for_each_output(const DetectShape& shape, Outputs& outputs, Visit visit) {
   visit(outputs.indices, &Detections::indices, 1);
   visit(outputs.extras, &Detections::extras, shape.extras);
   visit(outputs.keypoints, &Detections::keypoints, shape.keypoint_numbers);
+}
+
+/// Runs a later step of one call of a batch. If that call is refused, the others go on.
+template <class Step>
+void failing_alone(DetectOutcome& outcome, Step step) {
+  try {
+    step();
+  } catch (const Error& error) {
+    if (error.code() == Code::kCancelled || error.code() == Code::kInternal) throw;
+    outcome = error;
+  }
 }
 
 inline Error within_image(const Error& error, size_t image) {

@@ -37,6 +37,8 @@ class Fit {
   /// Or so nearly that only the rounding of the image's sides to whole pixels is lost.
   WINNOW_SHARED bool keeps_angles() const { return keeps_angles_; }
 
+  Transform transform() const { return {x_.gain, y_.gain, x_.padding, y_.padding}; }
+
   WINNOW_SHARED void clip_to(const ImageSize& image) { x_.most = image.width, y_.most = image.height; }
 
   /// An x in the image's pixels, or for an odd `which` a y.

@@ -5,6 +5,34 @@ namespace {
 
 size_t column_count(const v1::Tensor& matrix) { return matrix.shape_size() == 2 ? matrix.shape(1) : 0; }
 
+Masks masks_from_wire(const v1::Masks& masks, TensorReader& reader) {
+  Masks out{static_cast<MaskFormat>(masks.format()),
+            masks.image_size().width(),
+            masks.image_size().height(),
+            {masks.rle().begin(), masks.rle().end()}};
+  const std::vector<int64_t> numbers = reader.numbers<int64_t>(masks.windows());
+  const auto at = [&numbers](size_t i) { return static_cast<int32_t>(numbers[i]); };
+  for (size_t i = 0; i + 4 <= numbers.size(); i += 4) out.windows.push_back({at(i), at(i + 1), at(i + 2), at(i + 3)});
+  const ArrayView pixels = reader.read(masks.pixels()).elements;
+  out.pixels.resize(pixels.bytes());
+  if (pixels.size > 0) std::memcpy(out.pixels.data(), pixels.data, pixels.bytes());
+  return out;
+}
+
+void masks_to_wire(const Masks& masks, const TensorWriter& writer, v1::Masks& out) {
+  static_assert(sizeof(Window) == 4 * sizeof(int32_t));
+  out.set_format(static_cast<v1::MaskFormat>(masks.format));
+  write_fields(ImageSize{masks.image_width, masks.image_height}, *out.mutable_image_size());
+  for (const std::string& counts : masks.rle) out.add_rle(counts);
+  if (masks.format == MaskFormat::kRle) return;
+  writer.write({{masks.windows.data(), 4 * masks.windows.size(), DType::kInt32}, {std::ssize(masks.windows), 4}},
+               *out.mutable_windows());
+  // As plain numbers they would take eight times the room that the call was granted.
+  TensorWriter as_bytes = writer;
+  as_bytes.as_values = false;
+  as_bytes.write(TensorView(masks.pixels), *out.mutable_pixels());
+}
+
 }  // namespace
 
 DetectInput from_wire(const v1::DetectRequest& request, TensorReader& reader) {
@@ -12,6 +40,7 @@ DetectInput from_wire(const v1::DetectRequest& request, TensorReader& reader) {
   if (request.has_head() || request.maps().empty()) out.head = reader.read(request.head(), "head");
   if (request.has_scores()) out.scores = reader.read(request.scores(), "scores");
   if (request.has_priors()) out.priors = reader.read(request.priors(), "priors");
+  if (request.has_prototypes()) out.prototypes = reader.read(request.prototypes(), "prototypes");
   for (const v1::StrideMaps& maps : request.maps()) {
     refuse_unknown_fields(maps);
     out.maps.push_back({reader.read(maps.boxes(), "a map of boxes"), reader.read(maps.scores(), "a map of scores")});
@@ -26,6 +55,7 @@ void to_wire(const DetectInput& input, const TensorWriter& writer, v1::DetectReq
   if (input.maps.empty() || !input.head.shape.empty()) writer.write(input.head, *out.mutable_head());
   if (input.scores) writer.write(*input.scores, *out.mutable_scores());
   if (input.priors) writer.write(*input.priors, *out.mutable_priors());
+  if (input.prototypes) writer.write(*input.prototypes, *out.mutable_prototypes());
   for (const auto& [boxes, scores] : input.maps) {
     v1::StrideMaps& maps = *out.add_maps();
     writer.write(boxes, *maps.mutable_boxes());
@@ -50,6 +80,7 @@ Detections from_wire(const v1::Detections& detections, TensorReader& reader) {
     out.keypoints = reader.numbers<float>(keypoints);
     out.keypoint_shape = {keypoints.shape(1), keypoints.shape(2)};
   }
+  if (detections.has_masks()) out.masks = masks_from_wire(detections.masks(), reader);
   if (detections.has_tiles()) out.tiles = reader.numbers<int64_t>(detections.tiles());
   for (const v1::Warning& warning : detections.warnings()) read_known_fields(warning, out.warnings.emplace_back());
   return out;
@@ -65,6 +96,7 @@ void to_wire(const Detections& detections, bool with_extras, bool with_tiles, co
     writer.write_matrix(detections.extras, detections.size(), detections.extras_per_box, *out.mutable_extras());
   if (const auto [count, numbers] = detections.keypoint_shape; count > 0)
     writer.write({detections.keypoints, {std::ssize(detections.scores), count, numbers}}, *out.mutable_keypoints());
+  if (detections.masks) masks_to_wire(*detections.masks, writer, *out.mutable_masks());
   if (with_tiles) writer.write_whole_numbers(detections.tiles, *out.mutable_tiles());
   out.set_truncated(detections.truncated);
   out.set_dropped(static_cast<uint32_t>(detections.dropped));

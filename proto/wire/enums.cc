@@ -70,6 +70,10 @@ static_assert(are_twins<Layout, v1::Layout>(v1::Layout_ARRAYSIZE,
                                              {Layout::kYolox, v1::LAYOUT_YOLOX},
                                              {Layout::kYolov8Strides, v1::LAYOUT_YOLOV8_STRIDES},
                                              {Layout::kPriors, v1::LAYOUT_PRIORS}}));
+static_assert(are_twins<MaskFormat, v1::MaskFormat>(v1::MaskFormat_ARRAYSIZE,
+                                                    {{MaskFormat::kRle, v1::MASK_FORMAT_RLE},
+                                                     {MaskFormat::kCrops, v1::MASK_FORMAT_CROPS},
+                                                     {MaskFormat::kDense, v1::MASK_FORMAT_DENSE}}));
 static_assert(are_twins<Activation, v1::Activation>(v1::Activation_ARRAYSIZE,
                                                     {{Activation::kNone, v1::ACTIVATION_NONE},
                                                      {Activation::kSigmoid, v1::ACTIVATION_SIGMOID},

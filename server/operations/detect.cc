@@ -33,9 +33,14 @@ size_t copied_bytes(const DetectShape& shape) { return (shape.extras + shape.key
 DetectCall::DetectCall(DetectInput input, DetectOptions options, const CallSetting& setting)
     : Call(setting), input_(std::move(input)), options_(std::move(options)), shape_(shape_of(input_, options_)) {
   check_limit(shape_.images, config_.limits.max_frames_per_call, "images", "--max-frames-per-call");
+  if (options_.masks == MaskFormat::kDense)
+    throw invalid_option("masks", " dense is too large for a reply, and is for the library alone; choose rle or crops");
 
   // How many candidates there are is known only later, so the call is sized for the most that there can be.
   const DetectOptions resolved = decoding::resolved(options_);
+  if (decoding::rule_of(resolved.layout).numbers_images)  // Each image reads the whole list.
+    check_limit(shape_.images * shape_.anchors, config_.limits.max_message_bytes, "rows, counted for each image,",
+                "--max-message-bytes");
   const size_t most_candidates = shape_.anchors * (resolved.multi_label ? shape_.classes : 1);
   Effort effort;
   effort.add_frames(shape_.images, most_candidates, resolved.nms);
@@ -54,7 +59,10 @@ DetectCall::DetectCall(DetectInput input, DetectOptions options, const CallSetti
   const Seconds worst_time = (resolved.activation == Activation::kNone ? cpu_time : scores * kCpuTimePerHardScore) +
                              bins * kCpuTimePerHardScore;
   const bool is_tiny = terms.bytes <= kTinyCallBytes && worst_time <= kTinyCpuTime;
-  terms.size = std::max({effort.worst_size(), size_by_bytes(terms.bytes), is_tiny ? Size::kTiny : Size::kSmall});
+  terms.size = std::max({effort.worst_size(), size_by_bytes(terms.bytes),
+                         input_.prototypes ? Size::kLarge
+                         : is_tiny         ? Size::kTiny
+                                           : Size::kSmall});
   if (hard || storage_.is_pinned) prefer_gpu_from(config_.detect_gpu_from_scores, scores, cpu_time);
 }
 
@@ -63,24 +71,46 @@ void DetectCall::warm_up(CudaContext& context) {
   const DetectInput head{{zeros, {1, 6, 1}}};
   const DetectOptions plain{.layout = Layout::kYolov8};
   const DetectOptions rotated_and_soft{.layout = Layout::kYolov8Obb, .nms = {.method = NmsMethod::kSoftLinear}};
-  detect(context, std::vector<DetectTask>{{&head, &plain}, {&head, &rotated_and_soft}});
+  const std::vector<float> ones(6, 1);
+  const DetectInput segment{.head = {ones, {1, 6, 1}},
+                            .prototypes = TensorView({ones.data(), 1, DType::kFloat32}, {1, 1, 1, 1})};
+  const DetectOptions with_masks{.layout = Layout::kYolov8, .network_size = ImageSize{4, 4}};
+  detect(context, std::vector<DetectTask>{{&head, &plain}, {&head, &rotated_and_soft}, {&segment, &with_masks}});
 }
 
 DetectTask DetectCall::task() {
   candidates_.clear();
-  return {&input_, &options_, [this, total = size_t{0}, most = size_t{0}](size_t count) mutable {
-            if (candidates_.size() == shape_.images) {
-              check_boxes_limit(count, merge_, config_.limits, "detections of all tiles");
-            } else {
-              check_boxes_limit(count, options_.nms, config_.limits, "candidates");
-              total += count * (kCandidateBytes + copied_bytes(shape_));
-            }
-            check_limit(total, config_.limits.max_message_bytes, "bytes of candidates", "--max-message-bytes");
-            most = std::max(most, count);
-            // A candidate is held as it is found, in a result, and in the response.
-            reserve_for_work(most * kScratchBytesPerBox + 4 * total);
-            candidates_.push_back(count);
-          }};
+  candidate_bytes_ = most_candidates_ = 0;
+  masks_ = {};
+  return {&input_, &options_, [this](size_t count) { admit_candidates(count); },
+          [this](const MaskLoad& load) { admit_masks(load); }};
+}
+
+void DetectCall::admit_candidates(size_t count) {
+  if (candidates_.size() == shape_.images) {
+    check_boxes_limit(count, merge_, config_.limits, "detections of all tiles");
+  } else {
+    check_boxes_limit(count, options_.nms, config_.limits, "candidates");
+    candidate_bytes_ += count * (kCandidateBytes + copied_bytes(shape_));
+    check_limit(candidate_bytes_, config_.limits.max_message_bytes, "bytes of candidates", "--max-message-bytes");
+  }
+  most_candidates_ = std::max(most_candidates_, count);
+  reserve_for_findings();
+  candidates_.push_back(count);
+}
+
+void DetectCall::admit_masks(const MaskLoad& load) {
+  check_limit(load.pixels, config_.limits.max_mask_pixels, "pixels of masks", "--max-mask-pixels");
+  check_limit(load.result_bytes, config_.limits.max_message_bytes, "bytes of masks", "--max-message-bytes");
+  masks_ = load;
+  reserve_for_findings();
+}
+
+/// A candidate is held as it is found, in a result, and in the response. A mask is in the last two, and RLE doubles its
+/// room as it grows.
+void DetectCall::reserve_for_findings() {
+  reserve_for_work(most_candidates_ * kScratchBytesPerBox + 4 * candidate_bytes_ + masks_.scratch_bytes +
+                   3 * masks_.result_bytes);
 }
 
 void DetectCall::run(CpuContext& context, const StopCheck& stop) {
@@ -114,6 +144,7 @@ std::vector<Detections> DetectCall::take_results() {
     counts.add(candidates, results_[i].size(), results_[i].dropped, results_[i].truncated, results_[i].warnings);
   }
   metrics_.count_frames(counts);
+  if (input_.prototypes) metrics_.count_masks(counts.kept, masks_.pixels);
   return std::move(results_);
 }
 

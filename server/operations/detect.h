@@ -20,12 +20,18 @@ class DetectCall final : public Call {
 
  private:
   DetectTask task();
+  void admit_candidates(size_t count);
+  void admit_masks(const MaskLoad& load);
+  void reserve_for_findings();
 
   const DetectInput input_;
   const DetectOptions options_;
   const DetectShape shape_;
   NmsOptions merge_;                ///< Of a scene, with the format of its boxes.
   std::vector<size_t> candidates_;  ///< Of each image, and last of a scene.
+  size_t candidate_bytes_ = 0;
+  size_t most_candidates_ = 0;  ///< Of one image.
+  MaskLoad masks_;
   std::vector<Detections> results_;
 };
 

@@ -57,7 +57,8 @@ TEST_F(Sifting, GivesTheWholeAnswerInEveryLayoutAndType) {
     double saved_bytes = 0;
     for (uint64_t seed = 0; seed < 24; ++seed) {
       Random random(seed * 100 + static_cast<uint64_t>(layout));
-      const Export given = any_export(random, layout, 70, seed % 3 == 2);
+      Export given = any_export(random, layout, 70, seed % 3 == 2);
+      if (given.options.masks == MaskFormat::kDense) given.options.masks.reset();
       const double at_first = bytes_received();
       const auto expected = outcome_of([&] { return whole_.detect(given.input, given.options).images; });
       const double after_whole = bytes_received();

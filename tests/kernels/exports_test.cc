@@ -84,6 +84,61 @@ TEST_P(Exports, ALayoutsDefaultYieldsToOneThatIsNamed) {
   EXPECT_THAT([&] { run(input, options); }, IsRefused("explicit_defaults has 'clip'"));
 }
 
+TEST_P(Exports, MasksOfManyCallsShareABatchAndOneThatIsRefusedFailsAlone) {
+  Random random(17);
+  std::deque<Export> calls;
+  std::vector<DetectTask> tasks;
+  while (calls.size() < 14) {
+    Export made = any_export(random, Layout::kYolov8, 70, false);
+    if (!made.input.prototypes) continue;
+    const Export& given = calls.emplace_back(std::move(made));
+    tasks.push_back({&given.input, &given.options});
+  }
+  calls[3].options.masks = MaskFormat::kRle;
+  tasks[3].admit_masks = [](const MaskLoad& load) {
+    throw Error(Code::kResourceExhausted, concat(load.pixels, " pixels"));
+  };
+  const std::vector<DetectOutcome> outcomes = run_detect(tasks);
+  EXPECT_THAT([&] { outcomes[3].value(); }, Fails(Code::kResourceExhausted, "pixels"));
+  size_t pixels = 0;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    if (i == 3) continue;
+    ASSERT_TRUE(are_same(outcomes[i], portable_outcome(calls[i], GetParam()))) << "call " << i;
+    pixels += std::ranges::count(outcomes[i].value()[0].masks.value().pixels, 1);
+  }
+  EXPECT_GT(pixels, 1000);
+}
+
+TEST_P(Exports, DenseMasksCanStayOnTheDevice) {
+  if (kind() != Target::Kind::kCudaResident || is_padded()) GTEST_SKIP() << "only detect_on_device leaves them there";
+  Random random(18);
+  for (size_t tried = 0; tried < 6;) {
+    Export given = any_export(random, Layout::kYolov8, 70, false);
+    if (!given.input.prototypes) continue;
+    ++tried;
+    given.options.masks = MaskFormat::kDense;
+    std::vector<uint8_t> expected;
+    for (const Detections& found : detect(cpu(), {&given.input, &given.options}))
+      expected.insert(expected.end(), found.masks->pixels.begin(), found.masks->pixels.end());
+    DeviceMemory memory;
+    for_each_tensor(given.input, [&](TensorView& tensor) { tensor.elements = memory.upload(tensor.elements); });
+    const DetectShape shape = shape_of(given.input, given.options);
+    DetectionArrays arrays;
+    const PlaceDetections place = [&](size_t rows, size_t mask_bytes) {
+      EXPECT_EQ(mask_bytes, expected.size());
+      return arrays = {memory.allocate<float>(4 * rows),
+                       memory.allocate<float>(rows),
+                       memory.allocate<int64_t>(rows),
+                       memory.allocate<int64_t>(rows),
+                       memory.allocate<float>(rows * shape.extras),
+                       memory.allocate<float>(rows * shape.keypoint_numbers),
+                       memory.allocate<uint8_t>(mask_bytes)};
+    };
+    detect_on_device(cuda(), {&given.input, &given.options}, place, nullptr);
+    EXPECT_TRUE(DeviceMemory::download(arrays.masks, expected.size()) == expected);
+  }
+}
+
 class PaddedExports : public OnEveryTarget {};
 WINNOW_RUN_ON(PaddedExports, padded_targets());
 
@@ -96,6 +151,7 @@ TEST_P(PaddedExports, AnImagePastItsCapacityIsCutToMaxCandidates) {
       Export given = any_export(random, layout, random.pick({70, 300}), seed % 3 == 2);
       given.input.tile_offsets.clear();
       given.options.merge.reset();
+      if (given.input.prototypes) given.options.masks = MaskFormat::kDense, given.input.image_sizes.resize(1);
       given.options.nms.max_output = 20;
       given.options.nms.max_candidates = 8;
       const auto trimmed = outcome_of([&] {

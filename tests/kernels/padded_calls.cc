@@ -31,6 +31,7 @@ void for_each_array(Host& host, Outputs& out, Visit visit) {
   visit(host.classes, out.classes);
   visit(host.extras, out.extras);
   visit(host.keypoints, out.keypoints);
+  visit(host.masks, out.masks);
   visit(host.warnings, out.warnings);
   visit(host.keeper, out.keeper);
   visit(host.overlap, out.overlap);
@@ -41,6 +42,14 @@ void for_each_array(Host& host, Outputs& out, Visit visit) {
 Detections Padded::detections(size_t image) const {
   const size_t room = shape.max_output;
   const auto kept = static_cast<size_t>(counts.at(image));
+  std::optional<Masks> dense;
+  if (const auto [width, height] = shape.mask_size; width > 0) {
+    const std::vector<uint8_t> pixels = unpadded(masks, image, room * width * height, kept * width * height, 0);
+    dense = {.format = MaskFormat::kDense,
+             .image_width = width,
+             .image_height = height,
+             .pixels = {pixels.begin(), pixels.end()}};
+  }
   return {.boxes = unpadded(boxes, image, room * shape.numbers_per_box, kept * shape.numbers_per_box, 0),
           .scores = unpadded(scores, image, room, kept, 0),
           .classes = unpadded(classes, image, room, kept, -1),
@@ -52,7 +61,8 @@ Detections Padded::detections(size_t image) const {
           .extras_per_box = shape.extras_per_box,
           .keypoints = unpadded(keypoints, image, room * shape.keypoint_numbers, kept * shape.keypoint_numbers, 0),
           .keypoint_shape = keypoint_shape,
-          .warnings = warnings_in(warnings.at(image))};
+          .warnings = warnings_in(warnings.at(image)),
+          .masks = dense};
 }
 
 NmsResult Padded::nms_result(size_t frame, size_t rows, const NmsTask& task) const {
@@ -106,6 +116,7 @@ void PaddedCall::make_outputs(const PaddedShape& shape, size_t keeper_rows, size
   host_.scores.assign(rows, 77);
   host_.extras.assign(rows * shape.extras_per_box, 77);
   host_.keypoints.assign(rows * shape.keypoint_numbers, 77);
+  host_.masks.assign(rows * shape.mask_size.width * shape.mask_size.height, 77);
   host_.warnings.assign(shape.images, 77);
   host_.keeper.assign(keeper_rows, 77);
   host_.overlap.assign(overlap_rows, 77);
@@ -137,6 +148,12 @@ NmsResult nms_through_padded(CpuContext* cpu, const NmsTask& task, const StopChe
   const Padded padded = PaddedCall(cpu, PaddedNmsTask{task.frame, 1, &options}).run(stop);
   check_nms_status(padded.status, padded.details);
   return padded.nms_result(0, task.frame.rows(), task);
+}
+
+bool has_padded_form(const DetectTask& task) {
+  const DetectInput& input = *task.input;
+  return !is_scene(input, *task.options) &&
+         (!input.prototypes || (task.options->masks == MaskFormat::kDense && input.image_sizes.size() < 2));
 }
 
 std::vector<Detections> detect_through_padded(CpuContext* cpu, const DetectTask& task) {

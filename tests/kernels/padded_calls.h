@@ -14,7 +14,7 @@ struct Padded {
   PaddedShape shape;
   std::vector<int64_t> counts, details, dropped, indices, classes, keeper;
   std::vector<ImageStatus> status;
-  std::vector<uint8_t> truncated;
+  std::vector<uint8_t> truncated, masks;
   std::vector<float> boxes, scores, extras, keypoints, overlap;
   std::vector<WarningSet> warnings;
   KeypointShape keypoint_shape;
@@ -57,6 +57,9 @@ class PaddedCall {
   Padded host_;
   PaddedOutputs outputs_;
 };
+
+/// Whether a padded call can give the same.
+bool has_padded_form(const DetectTask& task);
 
 /// What the blocking calls give or throw, by way of the padded ones.
 NmsResult nms_through_padded(CpuContext* cpu, const NmsTask& task, const StopCheck& stop);

@@ -60,9 +60,8 @@ std::vector<DetectOutcome> OnEveryTarget::run_detect(std::vector<DetectTask> tas
   std::vector<DetectOutcome> outcomes;
   for (const DetectTask& task : tasks) {
     try {
-      outcomes.emplace_back(is_padded() && !is_scene(*task.input, *task.options)
-                                ? detect_through_padded(cpu_unless_gpu(), task)
-                                : detect(cpu(), task));
+      outcomes.emplace_back(is_padded() && has_padded_form(task) ? detect_through_padded(cpu_unless_gpu(), task)
+                                                                 : detect(cpu(), task));
     } catch (const Error& error) {
       outcomes.emplace_back(error);
     }

@@ -122,6 +122,8 @@ class ExportMaker {
       options_.keypoint_shape = {2, 2 + random_.below(2)};
       options_.return_extras = random_.one_in(2);
     }
+    const int64_t count =
+        is_rotated_ || first == 1 || random_.one_in(2) ? 0 : random_.pick({1, 3, 18});  // Of prototypes.
     const int64_t others = is_rotated_ ? 1 : options_.keypoint_shape ? 2 * options_.keypoint_shape->numbers : 0;
     const Number number = [=, this](int64_t channel) -> float {
       if (channel < first) return static_cast<float>(random_.below(images_));
@@ -131,8 +133,15 @@ class ExportMaker {
       return has_objectness && channel == 4 ? random_.between(0, 1) * random_.between(0, 1) : probability();
     };
     options_.normalized = layout_ != kYolox && !random_.one_in(8);
-    input_.head =
-        add(first == 1 ? 1 : images_, {anchors_}, end + others, channels_last_, is_labelled ? 0 : 0.004F, number);
+    input_.head = add(first == 1 ? 1 : images_, {anchors_}, end + count + others, channels_last_,
+                      is_labelled ? 0 : 0.004F, number);
+    if (count == 0) return;
+    options_.masks = static_cast<MaskFormat>(random_.below(3));
+    options_.prototypes_channels_last = random_.one_in(2);
+    const auto stride = random_.pick<int64_t>({1, 4, 16});
+    input_.prototypes =
+        add(images_, {cells(network_.height, stride), cells(network_.width, stride)}, count,
+            options_.prototypes_channels_last, 0.05F, [this](int64_t) { return random_.between(-3, 3); });
   }
 
   void choose_filters() {
@@ -154,10 +163,10 @@ class ExportMaker {
       if (has_transforms) input_.transforms.push_back({gain, is_rotated_ ? gain : 0.7, 3, -1.5});
       input_.image_sizes.push_back({static_cast<int32_t>(50 + random_.below(300)), 77});
     }
-    if (has_transforms && random_.one_in(2)) input_.image_sizes.clear();
+    if (has_transforms && !input_.prototypes && random_.one_in(2)) input_.image_sizes.clear();
     if (!has_transforms && random_.one_in(2)) options_.resize = Resize::kUltralytics;
     if (random_.one_in(3)) options_.clip = false;
-    if (!random_.one_in(4)) return;
+    if (input_.prototypes || !random_.one_in(4)) return;
     for (int64_t i = 0; i < images_; ++i) input_.tile_offsets.push_back({20.0 * static_cast<double>(i), 5});
     options_.merge = {.metric = Metric::kIos, .method = is_rotated_ ? NmsMethod::kGreedy : NmsMethod::kMergeUnion};
   }

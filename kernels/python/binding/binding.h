@@ -69,10 +69,10 @@ T* pointer(uintptr_t address) {
 /// The same bytes to NumPy, which has no bfloat16 and gets int16 for it.
 nb::dlpack::dtype numpy_dtype(DType dtype);
 
-template <class T>
-NumPyArray to_numpy(std::vector<T>&& elements, const std::vector<size_t>& shape, DType dtype) {
-  auto* owned = new std::vector<T>(std::move(elements));
-  const nb::capsule owner(owned, [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
+template <class T, class Allocator>
+NumPyArray to_numpy(std::vector<T, Allocator>&& elements, const std::vector<size_t>& shape, DType dtype) {
+  auto* owned = new std::vector<T, Allocator>(std::move(elements));
+  const nb::capsule owner(owned, [](void* vector) noexcept { delete static_cast<std::vector<T, Allocator>*>(vector); });
   owned->reserve(1);  // NumPy wants an address even for no elements.
   return {owned->data(), shape.size(), shape.data(), owner, nullptr, numpy_dtype(dtype)};
 }
@@ -148,47 +148,43 @@ auto interruptibly(Work work) {
 }
 
 /// `at` has the addresses of the wanted outputs, in the order of the Python results' fields.
-inline PaddedOutputs padded_outputs(std::span<const uintptr_t> at) {
-  if (at.size() < 10) throw std::logic_error("a padded call has at least ten outputs");
-  // Detect and NMS each have two more at most, and write neither unless their options ask for it.
-  const uintptr_t first = at.size() > 10 ? at[10] : 0;
-  const uintptr_t last = at.size() > 10 ? at.back() : 0;
-  return {.counts = pointer<int64_t>(at[0]),
-          .status = pointer<ImageStatus>(at[7]),
-          .details = pointer<int64_t>(at[8]),
-          .truncated = pointer<bool>(at[5]),
-          .dropped = pointer<int64_t>(at[6]),
-          .indices = pointer<int64_t>(at[1]),
-          .boxes = pointer<float>(at[2]),
-          .scores = pointer<float>(at[3]),
-          .classes = pointer<int64_t>(at[4]),
-          .extras = pointer<float>(first),
-          .keeper = pointer<int64_t>(first),
-          .overlap = pointer<float>(last),
-          .keypoints = pointer<float>(last),
-          .warnings = pointer<WarningSet>(at[9])};
+template <class Call>
+PaddedOutputs padded_outputs(const Call& call, std::span<const uintptr_t> at) {
+  const auto take = [&at]<class T>(T*& output) {
+    if (at.empty()) throw std::logic_error("a padded call lacks an output");
+    output = pointer<T>(at.front());
+    at = at.subspan(1);
+  };
+  PaddedOutputs out;
+  std::apply([&](auto&... each) { (take(each), ...); },
+             std::tie(out.counts, out.indices, out.boxes, out.scores, out.classes, out.truncated, out.dropped,
+                      out.status, out.details, out.warnings));
+  call.for_each_optional_output(out, take);
+  return out;
 }
 
-/// Gives a class the methods of a padded call. It has a `task()`, and `kRunOnCpu` is the function that takes that.
+/// Gives a class the methods of a padded call. It has `task` and `for_each_optional_output`, and `kRunOnCpu` is the
+/// function that takes that.
 template <class Call>
 void bind_padded(nb::class_<Call>& type) {
   type.def("shape", [](const Call& call) {
     const PaddedShape shape = winnow::shape_of(call.task());
     return nb::make_tuple(shape.images, shape.max_output, shape.numbers_per_box, shape.extras_per_box,
-                          shape.workspace_bytes);
+                          shape.mask_size.height, shape.mask_size.width, shape.workspace_bytes);
   });
   type.def("run", [](const Call& call, const std::vector<uintptr_t>& outputs) {
     interruptibly([&](const StopCheck& stop) {
-      Call::kRunOnCpu(*Lease<CpuContext>(kCpu), call.task(), padded_outputs(outputs), stop);
+      Call::kRunOnCpu(*Lease<CpuContext>(kCpu), call.task(), padded_outputs(call, outputs), stop);
     });
   });
   // The first address is the workspace's.
-  type.def("enqueue", [](const Call& call, const std::vector<uintptr_t>& addresses, size_t bytes, int device,
-                         uintptr_t stream) {
-    const nb::gil_scoped_release released;
-    const Workspace workspace{pointer<void>(addresses.at(0)), bytes, device};
-    enqueue(call.task(), padded_outputs(std::span(addresses).subspan(1)), workspace, pointer<CUstream_st>(stream));
-  });
+  type.def("enqueue",
+           [](const Call& call, const std::vector<uintptr_t>& addresses, size_t bytes, int device, uintptr_t stream) {
+             const nb::gil_scoped_release released;
+             const Workspace workspace{pointer<void>(addresses.at(0)), bytes, device};
+             enqueue(call.task(), padded_outputs(call, std::span(addresses).subspan(1)), workspace,
+                     pointer<CUstream_st>(stream));
+           });
 }
 
 }  // namespace winnow::python

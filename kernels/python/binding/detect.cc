@@ -9,20 +9,22 @@
 namespace winnow::python {
 namespace {
 
-/// Boxes and scores: one array or none each, unless the flag after them says that they are maps. Then priors, image
-/// sizes, transforms and tile offsets.
-using GivenInput =
-    std::tuple<std::vector<Array>, std::vector<Array>, bool, std::optional<Array>, std::vector<std::array<int32_t, 2>>,
-               std::vector<std::array<double, 4>>, std::vector<std::array<double, 2>>>;
+/// Boxes and scores: one array or none each, unless the flag after them says that they are maps. Then priors,
+/// prototypes, image sizes, transforms and tile offsets.
+using GivenInput = std::tuple<std::vector<Array>, std::vector<Array>, bool, std::optional<Array>, std::optional<Array>,
+                              std::vector<std::array<int32_t, 2>>, std::vector<std::array<double, 4>>,
+                              std::vector<std::array<double, 2>>>;
 
 const Array& head_of(const GivenInput& given) { return std::get<0>(given).at(0); }
 
 DetectInput input_of(const GivenInput& given) {
-  const auto& [boxes, scores, are_maps, priors, sizes, transforms, offsets] = given;
+  const auto& [boxes, scores, are_maps, priors, prototypes, sizes, transforms, offsets] = given;
   for (size_t i = 1; i < boxes.size(); ++i) check_beside(boxes[i], "a map", boxes[0], "the first");
   for (const Array& each : scores) check_beside(each, "scores", head_of(given), "head");
   check_beside(priors, "priors", head_of(given), "head");
+  check_beside(prototypes, "prototypes", head_of(given), "head");
   DetectInput input;
+  if (prototypes) input.prototypes = view_of(*prototypes);
   for (size_t i = 0; are_maps && i < boxes.size(); ++i)
     input.maps.push_back({view_of(boxes[i]), view_of(scores.at(i))});
   if (!are_maps) input.head = view_of(head_of(given));
@@ -48,13 +50,35 @@ NumPyArray joined(const std::vector<Detections>& images, std::vector<T> Detectio
   return to_numpy(std::move(all), shape, kDTypeOf<T>);
 }
 
+/// For RLE, COCO's dicts. For crops, the x, y, width and height of each, and all their pixels. For dense, [k, height,
+/// width].
+nb::object masks_to_python(Masks masks, size_t count) {
+  const size_t height = masks.image_height;
+  const size_t width = masks.image_width;
+  if (masks.format == MaskFormat::kDense)
+    return nb::cast(to_numpy(std::move(masks.pixels), {count, height, width}, DType::kUInt8));
+  nb::list each;
+  for (const std::string& counts : masks.rle) {
+    nb::dict mask;
+    mask["size"] = std::array{height, width};
+    mask["counts"] = nb::str(counts.data(), counts.size());
+    each.append(mask);
+  }
+  if (masks.format == MaskFormat::kRle) return each;
+  for (const Window& window : masks.windows)
+    each.append(nb::make_tuple(window.x, window.y, window.width, window.height));
+  const size_t pixels = masks.pixels.size();
+  return nb::make_tuple(each, to_numpy(std::move(masks.pixels), {pixels}, DType::kUInt8));
+}
+
 /// Gives boxes, scores, classes, indices, extras, keypoints and tiles for all images together, each None unless it is
-/// wanted; and for each image its count, truncated and dropped. With a stream, the input is on the device.
+/// wanted; and for each image its count, truncated, dropped, and masks or None. With a stream, the input is on the
+/// device.
 nb::tuple detect_to_host(const GivenInput& given, const DetectOptions& options, int device,
                          std::optional<uintptr_t> stream) {
   const DetectInput input = input_of(given);
   const DetectTask task{&input, &options};
-  const std::vector<Detections> images = interruptibly([&](const StopCheck& stop) {
+  std::vector<Detections> images = interruptibly([&](const StopCheck& stop) {
     if (device == kCpu) return detect(*Lease<CpuContext>(kCpu), task, stop);
     Lease<CudaContext> context(device);
     return std::move((stream ? detect_resident(*context, {&task, 1}, pointer<CUstream_st>(*stream), stop)
@@ -64,9 +88,10 @@ nb::tuple detect_to_host(const GivenInput& given, const DetectOptions& options, 
 
   nb::list counts;
   Warner warn;
-  for (const Detections& image : images) {
+  for (Detections& image : images) {
     warn(image.warnings, counts.size());
-    counts.append(nb::make_tuple(image.size(), image.truncated, image.dropped));
+    counts.append(nb::make_tuple(image.size(), image.truncated, image.dropped,
+                                 image.masks ? masks_to_python(std::move(*image.masks), image.size()) : nb::none()));
   }
   const Detections none;
   const Detections& first = images.empty() ? none : images[0];
@@ -82,16 +107,18 @@ nb::tuple detect_to_host(const GivenInput& given, const DetectOptions& options, 
       counts);
 }
 
-/// `place(rows, numbers a box, extras a box)` gives the addresses of the first six of those. Returns the same counts.
+/// `place(rows, numbers a box, extras a box, bytes of masks)` gives the addresses of the first six of those, and of the
+/// masks. Returns the same counts, with the shape of an image's masks in place of them.
 nb::list detect_device(const GivenInput& given, const DetectOptions& options, const nb::callable& place, int device,
                        uintptr_t stream) {
   const DetectInput input = input_of(given);
   const DetectShape shape = winnow::shape_of(input, options);
-  const PlaceDetections make_room = [&](size_t rows) {
+  const PlaceDetections make_room = [&](size_t rows, size_t mask_bytes) {
     const nb::gil_scoped_acquire gil;
-    const auto at = nb::cast<std::array<uintptr_t, 6>>(place(rows, shape.numbers_per_box, shape.extras));
+    const auto at = nb::cast<std::array<uintptr_t, 7>>(place(rows, shape.numbers_per_box, shape.extras, mask_bytes));
     return DetectionArrays{pointer<float>(at[0]),   pointer<float>(at[1]), pointer<int64_t>(at[2]),
-                           pointer<int64_t>(at[3]), pointer<float>(at[4]), pointer<float>(at[5])};
+                           pointer<int64_t>(at[3]), pointer<float>(at[4]), pointer<float>(at[5]),
+                           pointer<uint8_t>(at[6])};
   };
   nb::list counts;
   Warner warn;
@@ -100,7 +127,11 @@ nb::list detect_device(const GivenInput& given, const DetectOptions& options, co
                                  pointer<CUstream_st>(stream), stop);
        })) {
     warn(image.warnings, counts.size());
-    counts.append(nb::make_tuple(image.kept, image.truncated, image.dropped));
+    const auto mask_shape = [&, index = counts.size()] {
+      return nb::make_tuple(image.kept, shape.mask_sizes[index].height, shape.mask_sizes[index].width);
+    };
+    counts.append(nb::make_tuple(image.kept, image.truncated, image.dropped,
+                                 none_unless(input.prototypes.has_value(), mask_shape)));
   }
   return counts;
 }
@@ -126,6 +157,12 @@ class PaddedDetect {
 
   PaddedDetectTask task() const {
     return {&input_, &options_, capacity_, late_sizes_ ? std::optional(view_of(*late_sizes_).elements) : std::nullopt};
+  }
+
+  void for_each_optional_output(PaddedOutputs& outputs, const auto& visit) const {
+    if (options_.return_extras) visit(outputs.extras);
+    if (options_.keypoint_shape) visit(outputs.keypoints);
+    if (input_.prototypes) visit(outputs.masks);
   }
 
  private:

@@ -239,6 +239,11 @@ class PaddedNms {
     return out;
   }
 
+  void for_each_optional_output(PaddedOutputs& outputs, const auto& visit) const {
+    if (options_.return_keeper) visit(outputs.keeper);
+    if (options_.return_overlap) visit(outputs.overlap);
+  }
+
  private:
   Arrays arrays_;
   std::optional<Array> counts_;

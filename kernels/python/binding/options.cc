@@ -89,7 +89,7 @@ DetectOptions make_detect_options(const nb::dict& fields) {
   check(options.nms);
   read_dict(fields, options);
   for (const char* name : {"activation", "multi_label", "normalized", "resize", "box_format"}) {
-    if (fields.contains(name)) options.explicit_defaults.emplace_back(name);
+    if (fields.contains(name) && !fields[name].is_none()) options.explicit_defaults.emplace_back(name);
   }
   return options;
 }

@@ -17,13 +17,14 @@ sys.path.insert(0, str(Path(__file__).parent))  # For the references and the sce
 
 INTEGER_FIELDS = ("indices", "keeper", "classes", "tiles")
 FLOAT_FIELDS = ("boxes", "scores", "overlap", "extras", "keypoints")
-ARRAY_ARGUMENTS = ("classes", "scores", "priors")
+ARRAY_ARGUMENTS = ("classes", "scores", "priors", "prototypes")
 
 
 class Api:
     """The calls of NMS and Detect, from NumPy arrays to NumPy arrays. A failure raises `Error`."""
 
     def __init__(self, functions, package, put=np.asarray, get=None, **fixed):
+        self.is_remote = package is winnow
         self._functions = functions
         self.Error, self.InputWarning = package.Error, package.InputWarning
         self._put = put
@@ -64,7 +65,12 @@ class Api:
             value = getattr(result, name, None)
             fields[name] = None if value is None else self._get(value)
             assert value is None or fields[name].dtype == (np.int64 if name in INTEGER_FIELDS else np.float32), name
-        return SimpleNamespace(**fields)
+        return SimpleNamespace(**fields, masks=self._masks(getattr(result, "masks", None)))
+
+    def _masks(self, masks):
+        if masks is None or not isinstance(masks, list):
+            return masks if masks is None else self._get(masks)
+        return [each if isinstance(each, dict) else (*each[:2], self._get(each[2])) for each in masks]
 
     @staticmethod
     def _from_numpy(array):

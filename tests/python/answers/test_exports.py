@@ -69,6 +69,7 @@ def test_rtdetr_stretches_and_keeps_the_best_300_pairs(api):
     ("options", "boxes", "score"),
     [
         ({}, [[300, 25, 700, 75]] * 2, 0.75),
+        ({"normalized": None}, [[300, 25, 700, 75]] * 2, 0.75),
         ({"suppress": True}, [[300, 25, 700, 75]], 0.75),
         ({"activation": "none"}, [[300, 25, 700, 75]] * 2, log(3)),
         ({"resize": "letterbox"}, [[300, 0, 700, 100]] * 2, 0.75),
@@ -147,7 +148,7 @@ MAPS = {"scores": CLASS_MAPS}
     [
         (np.zeros((1, 84, 8400), "f"), "end_to_end", {}, "is layout yolov8"),
         (np.int8(HEAD), "yolov8", {}, "the dtype is int8, but quantization is not set"),
-        (np.int32(HEAD), "yolov8", {"quantization": (1, 0)}, "int32, but must be a float, int8 or uint8"),
+        (np.int32(HEAD), "yolov8", {"quantization": (1, 0)}, "must be int8 or uint8, and these are wider"),
         (HEAD, "yolov8", {"quantization": (1, 0)}, "quantization has 1 pairs, but 0 tensors"),
         (np.int8(HEAD), "yolov8", {"quantization": (1, 128)}, "zero point 128, which int8 cannot hold"),
         (np.uint8(HEAD), "yolov8", {"quantization": (0, 0)}, "the scale 0"),
@@ -155,6 +156,8 @@ MAPS = {"scores": CLASS_MAPS}
         (np.uint8(HEAD), "yolov8", {"quantization": 0.1}, "(scale, zero_point)"),
         (HEAD, "yolov8", {"only_classes": [2]}, "only_classes has 2, but the classes are 0 to 1"),
         (HEAD, "yolov8", {"only_classes": []}, "only_classes"),
+        (HEAD, "yolov8", {"only_classes": [True, False]}, "only_classes"),
+        (np.full((1, 116, 8400), 0.5, "f"), "end_to_end", {"return_extras": True}, "which is yolov8"),
         (HEAD, "yolov8", {"objectness_only": True}, "objectness_only makes no sense with layout yolov8"),
         (HEAD, "yolov8", {"keypoint_shape": (17, 3)}, "needs [B, 4+C+17*3, N]"),
         (HEAD, "yolov8", {"keypoint_shape": (1, 4)}, "2 or 3"),

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from types import SimpleNamespace
 
+import naive_masks
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -82,7 +83,13 @@ def run_ultralytics(torch, package, name, inside):
         hook.remove()
 
     wrapper.predict(
-        photo(), imgsz=320, rect=False, verbose=False, device="cpu", nms=False if inside == "rows" else None
+        photo(),
+        imgsz=320,
+        rect=False,
+        retina_masks=True,
+        verbose=False,
+        device="cpu",
+        nms=False if inside == "rows" else None,
     )
     predictor = wrapper.predictor
     model, pixels = predictor.model.model, predictor.preprocess([photo()])
@@ -97,10 +104,12 @@ def run_ultralytics(torch, package, name, inside):
         model = NMSModel(model, settings)
     with torch.inference_mode():
         output = model(pixels)
-        raw = (output[0] if isinstance(output, tuple) else output).numpy().copy()
+        raw, *prototypes = (each.numpy().copy() for each in (output if isinstance(output, tuple) else [output]))
         predictor.model.end2end = bool(inside)
         (result,) = predictor.postprocess(output, pixels, [photo()])
-    return SimpleNamespace(raw=raw, maps=maps, network_wh=tuple(pixels.shape[:1:-1]), result=result.cpu().numpy())
+    return SimpleNamespace(
+        raw=raw, prototypes=prototypes, maps=maps, network_wh=tuple(pixels.shape[:1:-1]), result=result.cpu().numpy()
+    )
 
 
 @pytest.mark.parametrize(
@@ -119,14 +128,15 @@ def run_ultralytics(torch, package, name, inside):
 )
 def test_ultralytics(recipes, torch, ultralytics_package, once, name, inside, recipe):
     run = once(lambda: run_ultralytics(torch, ultralytics_package, name, inside))
-    (found,) = getattr(recipes, recipe)(run.raw, run.network_wh, IMAGE_WH)
+    (found,) = getattr(recipes, recipe)(run.raw, *run.prototypes, run.network_wh, IMAGE_WH)
     theirs = run.result.boxes
     if "segment" in recipe:  # It drops a detection whose mask is empty.
-        assert found.extras.shape == (len(found.scores), 32)
         has_mask = np.isin(found.scores, theirs.conf)
-        assert has_mask.mean() > 0.5
+        masks = np.uint8([naive_masks.from_rle(each) for each in found.masks])[has_mask]
         found = SimpleNamespace(**{key: getattr(found, key)[has_mask] for key in ("boxes", "scores", "classes")})
     order = assert_agrees(found, theirs.xyxy, theirs.conf, theirs.cls)
+    if "segment" in recipe:
+        assert (masks[order] != run.result.masks.data).sum() < 0.05 * masks.sum()
     if "pose" in recipe:
         assert_allclose(found.keypoints[order], run.result.keypoints.data, rtol=1e-5, atol=2e-3)
     if recipe == "yolo":

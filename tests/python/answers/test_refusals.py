@@ -181,7 +181,7 @@ def test_many_classes_pass_when_they_are_meant(api):
 
 @pytest.mark.parametrize("dtype", ["uint8", "int32"])
 def test_a_quantised_head(api, dtype):
-    assert_says(api.refusal("detect", np.zeros((1, 6, 9), dtype), "yolov8"), dtype, "dequantize")
+    assert_says(api.refusal("detect", np.zeros((1, 6, 9), dtype), "yolov8"), "int8.*dequantize")
 
 
 @pytest.mark.parametrize("label", [0.5, -1, np.nan, np.inf, 2**31])

@@ -32,6 +32,15 @@ LOGITS = {"head": head_with(100, 4, 7, [0, 0, 90, 90], True), "scores": head_wit
         ({"head": SEGMENT}, "extra_columns", "class_count", "class_count", {"class_count": 80}),
         ({"head": POSE}, "extra_columns", "class_count", "keypoint_shape", {"keypoint_shape": (17, 3)}),
         ({"head": ROWS}, "end_to_end", "layout", "end_to_end", {"layout": "end_to_end"}),
+        ({"head": ROWS, "layout": "yolov5"}, "end_to_end", "layout", "end_to_end", {"layout": "end_to_end"}),
+        (
+            {"head": PIXELS, "layout": "end_to_end", "return_extras": True},
+            "raw_head",
+            "layout",
+            "yolov8",
+            {"layout": "yolov8"},
+        ),
+        ({"head": np.minimum(YOLOX, 1), "layout": "yolov5"}, "fractions", "normalized", "yolox", {"layout": "yolox"}),
         ({"head": FRACTIONS}, "fractions", "normalized", "set normalized", {"normalized": True}),
         ({"head": PIXELS, "normalized": True}, "pixels", "normalized", "to false", {"normalized": False}),
         ({"head": YOLOX, "layout": "yolov5"}, "undecoded", "layout", "yolox", {"layout": "yolox"}),
@@ -45,7 +54,11 @@ def test_heads(api, call, kind, option, words, mend):
     with pytest.warns(api.InputWarning, match=words) as caught:
         assert len(api.detect(**call)) == 2
     (warning,) = (each.message for each in caught)
-    assert (warning.kind, warning.option, warning.frame) == (kind, option, 0 if kind == "end_to_end" else 1)
+    assert (warning.kind, warning.option, warning.frame) == (
+        kind,
+        option,
+        0 if kind in ("end_to_end", "raw_head") else 1,
+    )
     assert caught[0].filename.startswith(__file__.rpartition("/")[0])
     assert [len(each.scores) for each in api.detect(**{**call, **mend})] == [0, 1]
 

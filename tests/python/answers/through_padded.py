@@ -29,6 +29,7 @@ def unpadded(padded, image, like, rows=None):
         ("scores", 0),
         ("extras", 0),
         ("keypoints", 0),
+        ("masks", 0),
     ):
         array = getattr(padded, name, None)
         assert array is None or (on_host(array[image, count:]) == padding).all(), name
@@ -39,6 +40,8 @@ def unpadded(padded, image, like, rows=None):
     result = type(like)(**fields)
     if getattr(like, "keypoints", None) is not None:
         result.keypoints = padded.keypoints[image, :count]
+    if getattr(like, "masks", None) is not None:
+        result.masks = padded.masks[image, :count]
     return result
 
 
@@ -65,6 +68,10 @@ def capped(options, room):
 
 
 def detect(head, layout, **options):
+    if options.get("prototypes") is not None and (
+        options.get("masks") != "dense" or np.ndim(options.get("image_wh")) > 1
+    ):
+        return winnow_ops.detect(head, layout, **options)  # No padded call gives these.
     options = {"max_output": 300, **options} if layout == "rtdetr" else options
     expected, padded = both(
         lambda: winnow_ops.detect(head, layout, **options),

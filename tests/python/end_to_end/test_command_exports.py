@@ -142,3 +142,29 @@ def test_a_warning_is_printed_once_in_terms_of_flags_and_is_counted(run, serve, 
 def test_nms_warns_too(command):
     done = command.run("nms", "cx,cy,w,h,angle,score\n100,100,100,20,30,0.9\n", "--angle-unit radians")
     assert (done.returncode, "probably degrees" in done.stderr) == (0, True), done.stderr
+
+
+def test_a_list_with_no_rows_is_an_image_with_no_objects(detect):
+    done = detect(ROWS[:0], "--layout yolov7_end_to_end")
+    assert (done.returncode, "Found 0 objects" in done.stdout) == (0, True), done.stderr
+
+
+def test_masks_as_coco_results(detect, command, tmp_path):
+    head = np.float32(np.concatenate([BOXES * 30 + 10, SCORES, SCORES - 0.5], 2).transpose(0, 2, 1))
+    prototypes = np.float32(RANDOM.normal(size=(3, 3, 16, 16)))
+    given = head, "--layout yolov8 --network-size 64 --image-size 100x80 --prototypes", prototypes
+    done = detect(*given, f"--image-id 7 --image-id 8 --image-id door --json -o {tmp_path / 'results.json'}")
+    assert (done.returncode, done.stderr) == (0, "")
+    with winnow.Client(command.target) as client:
+        expected = client.detect(head, "yolov8", prototypes=prototypes, network_wh=(64, 64), image_wh=(100, 80))
+    assert [image["masks"] for image in json.loads(done.stdout)["images"]] == [found.masks for found in expected]
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert [(each["image_id"], each["category_id"], each["segmentation"]) for each in results] == [
+        (name, label, mask)
+        for name, found in zip([7, 8, "door"], expected)
+        for label, mask in zip(found.classes, found.masks)
+    ]
+    x1, y1, x2, y2 = expected[0].boxes[0]
+    assert np.float32(results[0]["bbox"]).tolist() == [x1, y1, x2 - x1, y2 - y1]
+    assert "a table has no room for masks" in detect(*given).stderr
+    assert "check --prototypes-channels-last and" in detect(*given[:2], prototypes[:, :, :5], "--json").stderr

@@ -39,6 +39,14 @@ def test_the_tiles_merge_into_the_24_coins(tmp_path):
     assert is_jpeg(tmp_path / "merged.jpg")
 
 
+@needs("skimage")
+def test_each_of_the_24_coins_gets_a_mask(tmp_path):
+    counts = re.search(r"Drew (\d+) masks of (\d+) pixels", run("draw_masks.py", tmp_path))
+    assert int(counts[1]) == 24
+    assert 35_000 < int(counts[2]) < 45_000
+    assert is_jpeg(tmp_path / "masks.jpg")
+
+
 @needs("skimage", "timm", "torch", "transformers")
 @pytest.mark.packaging
 def test_detr_finds_the_cup_the_table_and_the_spoon(tmp_path):

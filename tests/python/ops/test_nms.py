@@ -135,9 +135,10 @@ def test_what_else_torch_callers_detect_on(place, torch):
 
 def test_detect_has_the_keywords_and_defaults_of_the_client():
     ours, theirs = (
-        {name: repr(each.default) for name, each in inspect.signature(function).parameters.items()}
+        {name: each.default for name, each in inspect.signature(function).parameters.items()}
         for function in (winnow_ops.detect, winnow.Client.detect)
     )
+    assert [ours[name] for name in ("normalized", "multi_label", "activation", "resize")] == [0, 0, "none", "letterbox"]
     shared = ours.keys() - {"device", "options"}
     assert {name: theirs[name] for name in shared} == {name: ours[name] for name in shared}
     assert theirs.keys() - shared - {"self", "timeout", "sift"} <= winnow_ops.DetectKeywords.__annotations__.keys()
@@ -148,3 +149,10 @@ def test_a_result_outlives_later_calls(place, scene):
     before = place.get(first).copy()
     winnow_ops.nms(*map(place.put, scene(5, 300)[:2]), device=place.device)
     assert_array_equal(place.get(first), before)
+
+
+def test_replacing_a_field_of_detections_keeps_their_keypoints():
+    (found,) = winnow_ops.detect([[[0, 0, 9, 9, 0.9, 0, 3, 4]]], "end_to_end", keypoint_shape=(1, 2))
+    moved = found._replace(boxes=found.boxes + 1)
+    assert (moved.boxes.tolist(), moved.keypoints.tolist()) == ([[1, 1, 10, 10]], [[[3, 4]]])
+    assert found._replace(keypoints=None).keypoints is None

@@ -78,6 +78,15 @@ CALLS = {
         network_wh=(8, 8),
         max_output=9,
     ),
+    "detect_padded_with_masks": lambda b, s, c: detect_padded(
+        head_of(b, s),
+        "yolov8",
+        prototypes=b[:, :4].reshape(-1, 1, 4, 4) - 500,
+        masks="dense",
+        network_wh=(1024, 1024),
+        image_wh=(s.shape[1], 30),
+        max_output=9,
+    ),
     "detect_padded_of_maps": lambda b, s, c: detect_padded(
         [b[:, :8].reshape(-1, 2, 4, 4) / 99, b[:, 8:10].reshape(-1, 1, 2, 4) / 99],
         "yolov8_strides",

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "winnow/array.h"
+#include "winnow/masks.h"
 #include "winnow/nms.h"
 
 namespace winnow {
@@ -131,7 +132,7 @@ struct DetectOptions {
   std::optional<bool> clip{};                     ///< False leaves boxes and keypoints unclipped.
   bool objectness_only = false;                   ///< The score is the objectness alone.
   std::optional<KeypointShape> keypoint_shape{};  ///< The last columns are keypoints.
-  /// One for all int8 and uint8 tensors, or one for each: those of boxes first, and then those of scores.
+  /// One for all int8 and uint8 tensors, or one for each: those of boxes, then of scores, then of prototypes.
   std::vector<Quantization> quantization{};
   std::vector<int32_t> strides{};      ///< Of each grid of `kYolox` or `kYolov8Strides`.
   std::vector<float> delta_weights{};  ///< For `kPriors`: four numbers, by which the deltas are divided. Empty, ones.
@@ -140,6 +141,8 @@ struct DetectOptions {
   /// `activation`, `multi_label`, `normalized`, `resize` and `box_format` yield to the layout's own while they have
   /// their default values, unless they are named here.
   std::vector<std::string> explicit_defaults{};
+  std::optional<MaskFormat> masks{};      ///< With `DetectInput::prototypes`. Unset, `kRle`.
+  bool prototypes_channels_last = false;  ///< They are [B, rows, columns, M].
 };
 
 template <>
@@ -167,6 +170,9 @@ inline constexpr auto kFields<DetectOptions> = std::tuple{
     field(&DetectOptions::quantization, "quantization", "Of int8 or uint8 tensors; once, or once for each"),
     field(&DetectOptions::strides, "strides", "For yolox and yolov8_strides: of each grid"),
     field(&DetectOptions::delta_weights, "delta_weights", "For priors: four numbers, by which the deltas are divided"),
+    field(&DetectOptions::prototypes_channels_last, "prototypes_channels_last",
+          "The prototypes are [images, rows, columns, M]"),
+    field(&DetectOptions::masks, "masks"),
     field(&DetectOptions::nms, "nms"),
     field(&DetectOptions::merge, "merge"),
     field(&DetectOptions::explicit_defaults, "explicit_defaults"),
@@ -189,6 +195,8 @@ struct DetectInput {
   std::optional<TensorView> priors{};
   /// One for each image. They make the images the tiles of one scene, and the answer one `Detections`.
   std::vector<TileOffset> tile_offsets{};
+  /// [B, M, rows, columns]. The head's last M columns, before any keypoints, are their coefficients. They give masks.
+  std::optional<TensorView> prototypes{};
 };
 
 /// Calls `visit` with each of the tensors of a `DetectInput`.
@@ -199,6 +207,7 @@ void for_each_tensor(Input& input, Visit visit) {
   for (auto& maps : input.maps) visit(maps.boxes);
   for (auto& maps : input.maps) visit(maps.scores);
   if (input.priors) visit(*input.priors);
+  if (input.prototypes) visit(*input.prototypes);
 }
 
 inline bool is_scene(const DetectInput& input, const DetectOptions& options) {
@@ -220,6 +229,7 @@ struct Detections {
   KeypointShape keypoint_shape{};
   std::vector<int64_t> tiles{};  ///< In a scene: the tile of each.
   std::vector<Warning> warnings{};
+  std::optional<Masks> masks{};  ///< With prototypes.
 
   size_t size() const { return scores.size(); }
   bool operator==(const Detections&) const = default;

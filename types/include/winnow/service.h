@@ -29,6 +29,7 @@ struct Limits {
   int64_t max_stream_in_flight = 64;
   int64_t max_soft_boxes_per_frame = 100'000;
   int64_t max_shared_bytes = int64_t{4} << 30;  ///< A server that takes no shared memory reports 0.
+  int64_t max_mask_pixels = 1'000'000'000;
 };
 
 template <>
@@ -42,6 +43,7 @@ inline constexpr auto kFields<Limits> = std::tuple{
     field(&Limits::max_work_seconds, "max_work_seconds"),
     field(&Limits::max_stream_in_flight, "max_stream_in_flight"),
     field(&Limits::max_shared_bytes, "max_shared_bytes"),
+    field(&Limits::max_mask_pixels, "max_mask_pixels"),
 };
 
 struct ServerInfo {

@@ -11,11 +11,21 @@
 
 namespace winnow {
 
-enum class WarningKind { kExtraColumns, kLogits, kEndToEnd, kFractions, kPixels, kUndecoded, kDegrees, kRounding };
+enum class WarningKind {
+  kExtraColumns,
+  kLogits,
+  kEndToEnd,
+  kRawHead,
+  kFractions,
+  kPixels,
+  kUndecoded,
+  kDegrees,
+  kRounding
+};
 
 template <>
-inline constexpr auto kNames<WarningKind> = names("extra_columns", "logits", "end_to_end", "fractions", "pixels",
-                                                  "undecoded", "degrees", "rounding");
+inline constexpr auto kNames<WarningKind> = names("extra_columns", "logits", "end_to_end", "raw_head", "fractions",
+                                                  "pixels", "undecoded", "degrees", "rounding");
 
 struct Warning {
   std::string kind{};     ///< The name of a WarningKind, or of one that only a later server knows.

@@ -23,6 +23,7 @@ from ._warning import warn_of
 
 # Room for the extras of one image: about 5,000 poses. Any more come in the message.
 _MOST_EXTRAS_BYTES = 1 << 20
+_MOST_CROP_BYTES = 8 << 20  # The same for the crops of one call: about 130 at 1080p.
 
 
 class _HeadCall(Call[Result]):
@@ -31,13 +32,13 @@ class _HeadCall(Call[Result]):
     _inputs: _sift.Inputs | None = None
 
     def __init__(self, arguments: dict[str, Any]) -> None:
-        head, scores, priors, sift = map(arguments.pop, ("head", "scores", "priors", "sift"))
+        head, scores, priors, prototypes, sift = map(arguments.pop, ("head", "scores", "priors", "prototypes", "sift"))
         layout = arguments["layout"]
         explicit = []
         for name in YIELDING_KEYWORDS:
-            if type(arguments[name]) is LayoutDefault:
+            if isinstance(arguments[name], LayoutDefault):
                 del arguments[name]
-            elif layout in WITH_DEFAULTS:
+            elif layout in WITH_DEFAULTS and arguments[name] is not None:
                 explicit.append(name)
         if explicit:
             arguments["explicit_defaults"] = tuple(explicit)
@@ -57,6 +58,7 @@ class _HeadCall(Call[Result]):
             [_sift.to_array_in_place(each, "head") for each in head],
             [_sift.to_array_in_place(each, "scores") for each in scores],
             None if priors is None else _sift.to_array_in_place(priors, "priors"),
+            None if prototypes is None else to_array(prototypes, "prototypes", keeps_int8=True),
             are_maps,
         )
         if operator.length_hint(arguments["image_wh"], 1) == 0 and tuple(self._inputs.boxes[0].shape[:1]) != (0,):
@@ -80,13 +82,16 @@ class _HeadCall(Call[Result]):
             self.tensors = _whole(inputs)
         else:
             self.tensors, self.options, self._anchors = sifted
+        if inputs.prototypes is not None:
+            self.tensors = {**self.tensors, "prototypes": inputs.prototypes}
 
     def _result_sizes(self, tensors: Any) -> list[int]:
         head = tensors.get("head")
         has_columns = self._keywords["return_extras"] or self._keywords["keypoint_shape"] is not None
+        sizes = [_MOST_CROP_BYTES] if self._keywords["masks"] == "crops" else []
         if not has_columns or head is None or head.ndim != 3 or head.size == 0:
-            return []
-        return [min(4 * head[0].size, _MOST_EXTRAS_BYTES)] * len(head)
+            return sizes
+        return sizes + [min(4 * head[0].size, _MOST_EXTRAS_BYTES)] * len(head)
 
     def _read_images(self, reply: Reply) -> list[Detections]:
         warn_of(reply.message.results)
@@ -109,6 +114,7 @@ class _HeadCall(Call[Result]):
             "execution": execution,
             "keypoints": reply.array(result.keypoints) if result.HasField("keypoints") else None,
             "tiles": tiles,
+            "masks": _read_masks(reply, result.masks) if result.HasField("masks") else None,
         }
         return make_record(Detections, fields)
 
@@ -121,6 +127,14 @@ class DetectCall(_HeadCall[list[Detections]]):
 class SceneCall(_HeadCall[Detections]):
     def _decode(self, reply: Reply) -> Detections:
         return self._read_images(reply)[0]
+
+
+def _read_masks(reply: Reply, masks: Any) -> list[Any]:
+    if not masks.HasField("windows"):
+        return [{"size": [masks.image_size.height, masks.image_size.width], "counts": counts} for counts in masks.rle]
+    windows, pixels = reply.integers(masks.windows).reshape(-1, 4), reply.array(masks.pixels)
+    pieces = np.split(pixels, np.cumsum(windows[:, 2] * windows[:, 3]))
+    return [(x, y, piece.reshape(height, width)) for (x, y, width, height), piece in zip(windows.tolist(), pieces)]
 
 
 def _whole(inputs: _sift.Inputs) -> Tensors:

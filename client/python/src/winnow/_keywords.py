@@ -25,19 +25,20 @@ _OTHER_NAMES = {
 
 
 class LayoutDefault:
-    """The default of a keyword that the layout decides. It shows the value that most layouts give it."""
+    """Marks the default of a keyword that the layout decides. It equals the value that most layouts give it."""
 
-    def __init__(self, usual: object) -> None:
-        self._usual = usual
 
+class _Name(LayoutDefault, str):
+    pass
+
+
+class _Off(LayoutDefault, int):
     def __repr__(self) -> str:
-        return repr(self._usual)
+        return "False"
 
 
-OFF: Any = LayoutDefault(False)
-NO_ACTIVATION: Any = LayoutDefault("none")
-LETTERBOX: Any = LayoutDefault("letterbox")
-XYXY: Any = LayoutDefault("xyxy")
+OFF: Any = _Off()
+NO_ACTIVATION, LETTERBOX, XYXY = _Name("none"), _Name("letterbox"), _Name("xyxy")
 
 
 def unknown_keyword(name: str, known: Collection[str]) -> TypeError:

@@ -56,7 +56,7 @@ def _encode(request_class: Any, keywords: Iterable[tuple[str, object]]) -> bytes
     request = request_class()
     for keyword, value in keywords:
         path, field = _find_field(request_class, keyword)
-        if value is not None or field.enum_type is not None:
+        if value is not None or (field.enum_type is not None and field.containing_oneof is None):  # Not `optional`.
             try:
                 _set(functools.reduce(getattr, path, request), field, keyword, value)
             except Error as error:
@@ -95,6 +95,8 @@ def _set(message: Any, field: Any, keyword: str, value: object) -> None:
         items = (
             listed if field.type == field.TYPE_STRING else widen_bfloat16(to_array(listed, keyword)).ravel().tolist()
         )
+        if np.asarray(listed if not hasattr(listed, "tolist") else listed.tolist()).dtype == bool:
+            raise invalid_argument(f"{keyword} must hold numbers, and not a mask of True and False")
         target.extend(convert(_whole(item), f"each number of {keyword}") for item in items)
         if not target:
             raise invalid_argument(f"{keyword} is empty; None leaves it unset")

@@ -59,6 +59,8 @@ class Detections:
         None  # With keypoint_shape, [k, *keypoint_shape], in the pixels of the boxes.
     )
     tiles: NDArray[np.int64] | None = None  # From detect_scene: the tile of each.
+    # With prototypes. For "rle", a COCO dict for each; for "crops", (x, y, uint8 [height, width]) for each.
+    masks: list[Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class Limits:
     max_stream_in_flight: int
     max_soft_boxes_per_frame: int
     max_shared_bytes: int = 0  # 0 if the server takes no shared memory.
+    max_mask_pixels: int = 0  # 0 if it predates masks.
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ class Inputs(NamedTuple):
     boxes: list[Any]  # The head, unless they are maps.
     scores: list[Any]
     priors: Any
+    prototypes: Any  # They go whole.
     are_maps: bool
 
 
@@ -49,7 +50,7 @@ def to_array_in_place(value: Any, name: str) -> Any:
 
 def sift(inputs: Inputs, options: bytes, *, only_where_it_pays: bool) -> Sifted | None:
     """None means that the tensors should go whole."""
-    boxes, scores, priors, are_maps = inputs
+    boxes, scores, priors, prototypes, are_maps = inputs
     tensors = [*boxes, *scores]
     if not all(map(_can_be_read, tensors)) or not (priors is None or _can_be_read(priors)):
         return None
@@ -57,7 +58,8 @@ def sift(inputs: Inputs, options: bytes, *, only_where_it_pays: bool) -> Sifted 
         return None
     outlines = tuple(map(_outline, tensors))
     count = len(boxes)
-    plan = plan_for(options, outlines[:count], outlines[count:], None if priors is None else _outline(priors), are_maps)
+    others = (None if each is None else _outline(each) for each in (priors, prototypes))
+    plan = plan_for(options, outlines[:count], outlines[count:], *others, are_maps)
     if plan is None:
         return None
 
@@ -67,7 +69,7 @@ def sift(inputs: Inputs, options: bytes, *, only_where_it_pays: bool) -> Sifted 
     may_matter = flags[0] if count == 1 else np.concatenate(flags, 1)
     flagged = [may_matter[image].nonzero()[0] for image in range(len(may_matter))]
     # Bytes are sent as float32, so a quarter of their anchors is as much as all.
-    kept, whole = max(1, *map(len, flagged)), may_matter.shape[1] / (1 if plan.pairs[-1] is None else 4)
+    kept, whole = max(1, *map(len, flagged)), may_matter.shape[1] / (1 if plan.pairs[len(rows) - 1] is None else 4)
     if kept >= whole or (only_where_it_pays and kept > whole / 2):
         return None
 

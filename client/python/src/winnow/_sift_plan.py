@@ -43,14 +43,19 @@ class Plan(NamedTuple):
     bound: np.float32
     channels_last: bool  # Of the tensors that hold the scores.
     boxes_last: bool  # The same for boxes that are apart.
-    pairs: tuple[Pair | None, ...]  # For each tensor of boxes, and then of scores.
+    pairs: tuple[Pair | None, ...]  # For each tensor of boxes, then of scores, and then the prototypes.
     grids: tuple[Grid, ...]
     options: bytes  # For the sifted head, whose channels are last and which holds floats.
 
 
 @functools.lru_cache(256)
 def plan_for(
-    options: bytes, boxes: tuple[Outline, ...], scores: tuple[Outline, ...], priors: Outline | None, are_maps: bool
+    options: bytes,
+    boxes: tuple[Outline, ...],
+    scores: tuple[Outline, ...],
+    priors: Outline | None,
+    prototypes: Outline | None,
+    are_maps: bool,
 ) -> Plan | None:
     """None if no bound holds, or if the server may refuse these shapes: its message would name the sifted ones."""
     request = _wire.DetectRequest.FromString(options)
@@ -81,9 +86,10 @@ def plan_for(
     is_explicit = "activation" in given.explicit_defaults or given.activation != 0
     activation = _ACTIVATION.name(given.activation) if is_explicit else layout.activation
     background = given.background_class if given.HasField("background_class") else layout.background_class
-    classes = _class_count(layout, given, anchors, channels - (is_rotated and not layout.scores_apart))
+    coefficients = 0 if prototypes is None else _as_list(prototypes.shape, given.prototypes_channels_last, True)[-1]
+    classes = _class_count(layout, given, anchors, channels - (is_rotated and not layout.scores_apart), coefficients)
     bound = _bound(given.nms, activation, background is not None)
-    pairs = _pairs(given, (*boxes, *scores))
+    pairs = _pairs(given, (*boxes, *scores, *filter(None, [prototypes])))
     if classes is None or bound is None or grids is None or pairs is None:
         return None
 
@@ -98,7 +104,7 @@ def plan_for(
         background = _column(background % classes)
         spans = [slice(0, background.start), slice(background.stop, classes)]
     given.channels_last = True  # Being explicit also keeps the server from doubting the axes of so few anchors.
-    given.ClearField("quantization")
+    del given.quantization[: -1 if prototypes is not None and pairs[-1] is not None else None]
     if layout.has_grids:
         given.ClearField("strides")
     return Plan(
@@ -140,17 +146,20 @@ def _column(index: int) -> slice:
     return slice(index, index + 1)
 
 
-def _class_count(layout: Layout, given: Any, anchors: int, channels: int) -> int | None:
+def _class_count(layout: Layout, given: Any, anchors: int, channels: int, coefficients: int) -> int | None:
     """How many columns hold scores, or None unless the shape plainly fits."""
     room = (
         channels - layout.first_score - layout.last_columns - given.keypoint_shape.count * given.keypoint_shape.numbers
     )
+    room -= coefficients
     classes: int = 1 if layout.one_score else given.class_count if given.HasField("class_count") else room
-    may_have_extras = given.return_extras if layout.one_score else not layout.scores_apart
+    may_have_extras = given.return_extras if layout.one_score else not (layout.scores_apart or coefficients)
     if not 1 <= classes <= room or (classes < room and not may_have_extras):
         return None
     axes_are_certain = layout.scores_apart or given.HasField("class_count") or given.HasField("channels_last")
-    is_doubtful = classes > anchors or (channels >= 99 and anchors <= 64)  # The server may refuse these, or warn.
+    # The server may refuse these, or warn of them.
+    is_doubtful = max(classes, channels * layout.one_score) > anchors or (channels >= 99 and anchors <= 64)
+    is_doubtful |= channels == 6 and anchors in (100, 300) and not layout.one_score
     if (is_doubtful and not axes_are_certain) or anchors > _MOST_ANCHORS or channels > _MOST_CHANNELS:
         return None
     return classes

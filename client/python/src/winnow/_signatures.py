@@ -143,6 +143,9 @@ def detect(
     strides: Sequence[int] | None = None,
     priors: ArrayLike | None = None,
     delta_weights: Sequence[float] | None = None,
+    prototypes: ArrayLike | None = None,
+    masks: str | None = None,
+    prototypes_channels_last: bool = False,
     sift: bool | None = None,
     timeout: float | None = None,
 ) -> Call[list[Detections]]:
@@ -173,11 +176,14 @@ def detect(
         clip: False leaves boxes and keypoints unclipped.
         objectness_only: The score is the objectness alone, as YOLOv7 with one class needs.
         keypoint_shape: (count, 2 or 3): the last columns are keypoints, and fill `keypoints`.
-        quantization: The (scale, zero_point) of all int8 and uint8 tensors, or of each: boxes first, then scores.
+        quantization: The (scale, zero_point) of all int8 and uint8 tensors, or of each: boxes, scores, prototypes.
         transforms: In place of `resize`, the (gain_x, gain_y, pad_x, pad_y) of all images, or of each.
         strides: Of each grid of "yolox" or "yolov8_strides".
         priors: [N, 4] in `box_format`, for "priors".
         delta_weights: For "priors": four numbers, by which the deltas are divided.
+        prototypes: [B, M, rows, columns], whose coefficients are the head's last M columns. They fill `masks`.
+        masks: "rle", which is the default, or "crops".
+        prototypes_channels_last: They are [B, rows, columns, M].
         sift: Send only the anchors that can matter, which changes no answer. None does so where it pays, True wherever
             it is safe, and False never.
     """

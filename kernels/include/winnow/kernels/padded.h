@@ -48,6 +48,7 @@ struct PaddedOutputs {
   int64_t* keeper = nullptr;       ///< [B, N]. Required with `return_keeper`.
   float* overlap = nullptr;        ///< [B, N]. Required with `return_overlap`.
   float* keypoints = nullptr;      ///< [B, K, keypoint_numbers]. Required with `keypoint_shape`.
+  uint8_t* masks = nullptr;        ///< [B, K, mask_size.height, mask_size.width]. Required with prototypes.
   WarningSet* warnings = nullptr;  ///< [B]
 };
 
@@ -58,6 +59,7 @@ struct PaddedShape {
   size_t extras_per_box = 0;
   size_t workspace_bytes = 0;   ///< That `enqueue` needs.
   size_t keypoint_numbers = 0;  ///< Of all the keypoints of one box.
+  ImageSize mask_size{};        ///< With prototypes. All images must have it, and `masks` must be `kDense`.
 };
 
 /// The distance in elements from one frame to the next. Unset, frames are contiguous and follow each other.

@@ -15,11 +15,12 @@ from ._gpu import library_on_gpu, torch_for
 
 CPU = -1
 _NATIVE = frozenset(np.dtype(name) for name in ("float16", "float32", "float64", "int32", "int64", "uint8"))
+_INT8 = np.dtype(np.int8)
 
 
 def on_host(array: Any, contiguous: bool = True, keeps_int8: bool = False) -> object:
     """As `Library.export`, but always contiguous. It is aligned too, and a copy only if it must be."""
-    if type(array) is np.ndarray and array.dtype in _NATIVE:
+    if type(array) is np.ndarray and (array.dtype in _NATIVE or (keeps_int8 and array.dtype is _INT8)):
         flags = array.flags
         if flags.c_contiguous and flags.aligned:
             return array

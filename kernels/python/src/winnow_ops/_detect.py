@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from . import _core, _tracing
 from ._arrays import check_stays_on, device_number, on_host
@@ -25,7 +29,7 @@ from ._options import (
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_Counts = list[tuple[int, bool, int]]  # For each image: its detections, truncated and dropped.
+_Counts = list[tuple[int, bool, int, Any]]  # For each image: its detections, truncated, dropped, and masks or None.
 
 
 class _Detections(NamedTuple):
@@ -46,6 +50,17 @@ class Detections(_Detections):
 
     keypoints: Any = None  #: With `keypoint_shape`, float32 [k, *keypoint_shape], in the pixels of the boxes.
     tiles: Any = None  #: From `detect_scene`, int64: the tile of each.
+    #: With `prototypes`. For "rle", a COCO dict for each; for "crops", (x, y, uint8 [height, width]) for each; for
+    #: "dense", uint8 [k, height, width].
+    masks: Any = None
+
+    def _replace(self, /, **changes: Any) -> Detections:
+        fields = {name: changes.pop(name) for name in self._fields if name in changes}
+        result = super()._replace(**fields)
+        for name in changes.keys() - {"keypoints", "tiles", "masks"}:
+            raise ValueError(f"Detections has no field {name!r}")
+        vars(result).update(vars(self), **changes)
+        return result
 
 
 def detect(
@@ -68,6 +83,7 @@ def detect(
     resize: str = LETTERBOX,
     return_extras: bool = False,
     priors: Any = None,
+    prototypes: Any = None,
     transforms: Any = None,
     device: object = None,
     **options: Unpack[HeadKeywords],
@@ -78,7 +94,7 @@ def detect(
     `scores` apart, boxes_scores, detr, rtdetr, priors or yolov8_strides, which takes a list of maps for each. It also
     sets the keywords that are not given. `network_wh` is the (width, height) of the network's input, and `image_wh`
     one such pair for all source images or one for each. `transforms`, (gain_x, gain_y, pad_x, pad_y) for all or for
-    each, take the place of `resize`.
+    each, take the place of `resize`. `prototypes` [B, M, rows, columns] give `masks` as "rle", "crops" or "dense".
 
     Arrays on a GPU are read in place, after the work on their current stream. Arrays in host memory are computed on
     the CPU, or with `device="cuda"` on the GPU.
@@ -105,17 +121,20 @@ def detect(
             keywords[name] = value
     if _tracing.active():
         why = "winnow_ops.detect returns Python lists, which a graph cannot hold; call detect_padded"
-        keywords.update(scores=scores, priors=priors, image_wh=image_wh, transforms=transforms, device=device)
-        return _tracing.calls.outside_graph(why, detect, head, layout, **keywords)
+        keywords.update(scores=scores, priors=priors, prototypes=prototypes, image_wh=image_wh, transforms=transforms)
+        return _tracing.calls.outside_graph(why, detect, head, layout, device=device, **keywords)
     settings = detect_options(layout, **keywords)
     first = first_array(head, layout)
     library = library_on_gpu(first)
     given = detect_input(
-        on_host if library is None else library.export, head, layout, scores, priors, image_wh, transforms
+        on_host if library is None else library.export, head, layout, scores, priors, prototypes, image_wh, transforms
     )
     if library is None:
         return _on_host(given, settings, first, device)
-    return _split(*_on_device(library, _gpu_of(library, first, device), given, settings, keywords), library.split)
+    number = _gpu_of(library, first, device)
+    if prototypes is not None and keywords.get("masks") != "dense":
+        return _through_host(library, number, given, settings)
+    return _on_device(library, number, given, settings, keywords)
 
 
 def detect_scene(
@@ -145,12 +164,10 @@ def detect_scene(
     first = first_array(head, layout)
     library = library_on_gpu(first)
     export = on_host if library is None else library.export
-    given = detect_input(export, head, layout, scores, priors, image_wh, transforms, tile_offsets)
+    given = detect_input(export, head, layout, scores, priors, None, image_wh, transforms, tile_offsets)
     if library is None:
         return _on_host(given, settings, first, device)[0]
-    number = _gpu_of(library, first, device)
-    fields, counts = _core.detect_to_host(given, settings, number, library.stream(number))
-    return _split([None if each is None else library.from_host(each, number) for each in fields], counts, None)[0]
+    return _through_host(library, _gpu_of(library, first, device), given, settings)[0]
 
 
 def _gpu_of(library: Library, array: Any, device: object) -> int:
@@ -164,36 +181,61 @@ def _on_host(given: DetectInput, settings: _core.DetectOptions, like: Any, devic
     arrays, counts = _core.detect_to_host(given, settings, device_number(device), None)
     torch = torch_for(type(like))
     if torch is None:
-        return _split(arrays, counts, split_rows)
-    return _split([None if each is None else torch.module.from_numpy(each) for each in arrays], counts, torch.split)
+        return _split(arrays, counts, split_rows, np.asarray)
+    tensor = torch.module.from_numpy
+    return _split([None if each is None else tensor(each) for each in arrays], counts, torch.split, tensor)
+
+
+def _through_host(library: Library, number: int, given: DetectInput, settings: _core.DetectOptions) -> list[Detections]:
+    """For the calls on a GPU whose last step is the host's."""
+    arrays, counts = _core.detect_to_host(given, settings, number, library.stream(number))
+    upload = functools.partial(library.from_host, device=number)
+    return _split([None if each is None else upload(each) for each in arrays], counts, library.split, upload)
 
 
 def _on_device(
     library: Library, number: int, given: DetectInput, settings: _core.DetectOptions, keywords: DetectKeywords
-) -> tuple[Sequence[Any], _Counts]:
+) -> list[Detections]:
     arrays: list[Any] = []
 
-    def place(rows: int, numbers_per_box: int, extras_per_box: int) -> list[int]:
+    def place(rows: int, numbers_per_box: int, extras_per_box: int, mask_bytes: int) -> list[int]:
         empty, column, points = library.empty, (rows,), keywords.get("keypoint_shape")
         arrays.extend((empty((rows, numbers_per_box), "float32", number), empty(column, "float32", number)))
         arrays.extend((empty(column, "int64", number), empty(column, "int64", number)))
         arrays.append(empty((rows, extras_per_box), "float32", number) if keywords["return_extras"] else None)
         arrays.append(None if points is None else empty((rows, *keypoint_shape(points)), "float32", number))
+        arrays.append(empty((mask_bytes,), "uint8", number) if keywords.get("masks") else None)
         return [0 if each is None else library.address(each) for each in arrays]
 
     counts = _core.detect_device(given, settings, place, number, library.stream(number))
-    return [*library.finished(number, arrays), None], counts
-
-
-def _split(arrays: Sequence[Any], counts: _Counts, split: Any) -> list[Detections]:
-    """`arrays` hold all images end to end, and are in the order of `_core.detect_to_host`."""
     if not counts:
         return []
-    rows, truncated, dropped = zip(*counts)
+    *fields, pixels = library.finished(number, arrays)
+    if pixels is not None:
+        pieces = split_rows(pixels, [math.prod(shape) for *_, shape in counts])
+        counts = [(*count[:3], piece.reshape(count[3])) for count, piece in zip(counts, pieces)]
+    return _split([*fields, None], counts, library.split, lambda masks: masks)
+
+
+def _split(arrays: Sequence[Any], counts: _Counts, split: Any, convert: Callable[[Any], Any]) -> list[Detections]:
+    """`arrays` hold all images end to end, in the order of `_core.detect_to_host`. `convert` is for masks' pixels."""
+    if not counts:
+        return []
+    rows, truncated, dropped, masks = zip(*counts)
     nothing = itertools.repeat(None)
     fields = [nothing if each is None else [each] if len(rows) == 1 else split(each, rows) for each in arrays]
     results = list(map(Detections._make, zip(*fields[:5], truncated, dropped)))
-    if arrays[5] is not None or arrays[6] is not None:
-        for result, keypoints, tiles in zip(results, *fields[5:]):
-            result.keypoints, result.tiles = keypoints, tiles
+    if arrays[5] is not None or arrays[6] is not None or masks[0] is not None:
+        for result, keypoints, tiles, own in zip(results, *fields[5:], masks):
+            result.keypoints, result.tiles, result.masks = keypoints, tiles, _masks(own, convert)
     return results
+
+
+def _masks(given: Any, convert: Callable[[Any], Any]) -> Any:
+    if given is None or isinstance(given, list):
+        return given
+    if not isinstance(given, tuple):
+        return convert(given)
+    windows, pixels = given
+    pieces = split_rows(convert(pixels), [width * height for _, _, width, height in windows])
+    return [(x, y, piece.reshape(height, width)) for (x, y, width, height), piece in zip(windows, pieces)]

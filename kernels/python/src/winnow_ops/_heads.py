@@ -10,9 +10,9 @@ import numpy as np
 from ._error import Error
 from ._options import number_rows, size
 
-#: Boxes, scores, whether those are maps, priors, image sizes, transforms and tile offsets.
+#: Boxes, scores, whether those are maps, priors, prototypes, image sizes, transforms and tile offsets.
 DetectInput = tuple[
-    Sequence[object], Sequence[object], bool, object, Sequence[tuple[int, int]], Sequence[Any], Sequence[Any]
+    Sequence[object], Sequence[object], bool, object, object, Sequence[tuple[int, int]], Sequence[Any], Sequence[Any]
 ]
 
 
@@ -31,6 +31,7 @@ def detect_input(
     layout: str,
     scores: Any,
     priors: Any,
+    prototypes: Any,
     image_wh: Any,
     transforms: Any,
     tile_offsets: Any = None,
@@ -48,6 +49,7 @@ def detect_input(
         else (export(scores, True, True),),
         are_maps,
         None if priors is None else export(priors, True, True),
+        None if prototypes is None else export(prototypes, True, True),
         () if image_wh is None else _image_sizes(image_wh),
         () if transforms is None else number_rows(transforms, "transforms", "gain_x, gain_y, pad_x, pad_y"),
         () if tile_offsets is None or len(tile_offsets) == 0 else number_rows(tile_offsets, "tile_offsets", "x, y"),

@@ -35,18 +35,20 @@ _OTHER_NAMES = {
 
 
 class LayoutDefault:
-    """The default of a keyword that the layout decides. It shows the value that most layouts give it."""
+    """Marks the default of a keyword that the layout decides. It equals the value that most layouts give it."""
 
-    def __init__(self, usual: object) -> None:
-        self._usual = usual
 
+class _Name(LayoutDefault, str):
+    pass
+
+
+class _Off(LayoutDefault, int):
     def __repr__(self) -> str:
-        return repr(self._usual)
+        return "False"
 
 
-OFF: Any = LayoutDefault(False)
-NO_ACTIVATION: Any = LayoutDefault("none")
-LETTERBOX: Any = LayoutDefault("letterbox")
+OFF: Any = _Off()
+NO_ACTIVATION, LETTERBOX = _Name("none"), _Name("letterbox")
 
 
 class SharedKeywords(TypedDict, total=False):
@@ -82,6 +84,8 @@ class HeadKeywords(SharedKeywords, total=False):
     quantization: Any
     strides: Sequence[int] | None
     delta_weights: Sequence[float] | None
+    masks: str | None
+    prototypes_channels_last: bool
 
 
 class DetectKeywords(HeadKeywords, total=False):
@@ -169,7 +173,7 @@ def number_rows(given: Any, name: str, form: str) -> list[list[float]]:
 def _numbers(given: Any, name: str, *, whole: bool = True) -> list[Any]:
     try:
         numbers = list(given.tolist() if hasattr(given, "tolist") else given)
-        if numbers and not (whole and any(number != int(number) for number in numbers)):
+        if numbers and not (whole and any(isinstance(number, bool) or number != int(number) for number in numbers)):
             return [int(number) if whole else float(number) for number in numbers]
     except (TypeError, ValueError, OverflowError):
         pass

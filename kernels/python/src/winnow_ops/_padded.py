@@ -61,6 +61,7 @@ class PaddedDetections(NamedTuple):
     warnings: Any  #: int32 [B]: 0, or a bit for each warning that `check` would give.
     extras: Any = None  #: With `return_extras`, float32 [B, K, extra].
     keypoints: Any = None  #: With `keypoint_shape`, float32 [B, K, *keypoint_shape].
+    masks: Any = None  #: With `prototypes`, uint8 [B, K, height, width].
 
     def check(self) -> None:
         """Waits for the call, and raises or warns as `detect` would have, or that an image was past its capacity."""
@@ -104,6 +105,7 @@ def detect_padded(
     *,
     scores: Any = None,
     priors: Any = None,
+    prototypes: Any = None,
     image_wh: Any = None,
     transforms: Any = None,
     capacity: int | None = None,
@@ -114,11 +116,11 @@ def detect_padded(
 
     `max_output` is required unless the layout sets it. `capacity` is the most candidates that an image may have, by
     default its number of anchors; with `max_candidates` within it, no image is past it. `image_wh` may be an array on
-    the head's GPU.
+    the head's GPU, except with `prototypes`, which need `masks="dense"` and one size for all images.
     """
     if _tracing.active():
         keywords = {"image_wh": image_wh, "transforms": transforms, "capacity": capacity, **options}
-        return _tracing.calls.detect_padded(head, layout, scores, priors, device, keywords)
+        return _tracing.calls.detect_padded(head, layout, scores, priors, prototypes, device, keywords)
     is_plain = _PLAIN_TYPES.issuperset(map(type, options.values()))
     settings = (_kept_options if is_plain and type(layout) is str else detect_options)(layout, **options)
     first = first_array(head, layout)
@@ -126,27 +128,30 @@ def detect_padded(
     export = on_host if library is None else library.export
     sizes_stay = image_wh is not None and library is not None and library_on_gpu(image_wh) is not None
     call = _core.PaddedDetect(
-        detect_input(export, head, layout, scores, priors, None if sizes_stay else image_wh, transforms),
+        detect_input(export, head, layout, scores, priors, prototypes, None if sizes_stay else image_wh, transforms),
         export(image_wh, True) if sizes_stay else None,
         settings,
         None if capacity is None else whole(capacity, "capacity"),
     )
     shape = call.shape()
-    outputs = _run(library, first, device, call, shape, detect_rows(shape[1], shape[3], options))
+    outputs = _run(library, first, device, call, shape, detect_rows(shape[1], shape[3], shape[4:6], options))
     return padded_detections(outputs, options)
 
 
-def detect_rows(rows: int, extras: int, options: Mapping[str, Any]) -> _Rows:
-    points = options.get("keypoint_shape")
-    with_extras: _Rows = (((rows, extras), "float32"),) if options.get("return_extras") else ()
-    return with_extras if points is None else (*with_extras, ((rows, *keypoint_shape(points)), "float32"))
+def detect_rows(rows: int, extras: int, mask_hw: Sequence[int], options: Mapping[str, Any]) -> _Rows:
+    wanted: _Rows = (((rows, extras), "float32"),) if options.get("return_extras") else ()
+    if (points := options.get("keypoint_shape")) is not None:
+        wanted += (((rows, *keypoint_shape(points)), "float32"),)
+    return (*wanted, ((rows, *mask_hw), "uint8")) if options.get("masks") else wanted
 
 
 def padded_detections(outputs: Sequence[Any], options: Mapping[str, Any]) -> PaddedDetections:
     """From the outputs that were asked for."""
-    if options.get("keypoint_shape") is not None and not options.get("return_extras"):
-        outputs = [*outputs[:-1], None, outputs[-1]]
-    return PaddedDetections(*outputs)
+    always, rest = list(outputs[:10]), list(outputs[10:])
+    if not rest:
+        return PaddedDetections(*always)
+    asked = options.get("return_extras"), options.get("keypoint_shape") is not None, options.get("masks")
+    return PaddedDetections(*always, *[rest.pop(0) if each else None for each in asked])
 
 
 def nms_padded(
@@ -205,7 +210,7 @@ def _run(
     first: Any,
     device: object,
     call: _core.PaddedDetect | _core.PaddedNms,
-    shape: tuple[int, int, int, int, int],
+    shape: tuple[int, ...],
     optional: _Rows,
 ) -> Sequence[Any]:
     if library is not None:
@@ -218,16 +223,14 @@ def _run(
 
     if device_number(device) != CPU:
         raise Error("a padded call runs where its arrays lie; move them to the GPU, or leave device out")
-    outputs = [np.empty(*each) for each in output_types(*shape[:3], optional)]
+    outputs = [np.empty(*each) for each in output_types(shape[0], shape[1], shape[2], optional)]
     call.run([each.ctypes.data for each in outputs])
     torch = torch_for(type(first))
     return outputs if torch is None else [torch.module.from_numpy(each) for each in outputs]
 
 
 @functools.lru_cache(maxsize=256)
-def _makers(
-    library: Library, device: int, shape: tuple[int, int, int, int, int], optional: _Rows
-) -> list[Callable[[], Any]]:
+def _makers(library: Library, device: int, shape: tuple[int, ...], optional: _Rows) -> list[Callable[[], Any]]:
     """Of the workspace, and then of each output."""
-    types = output_types(*shape[:3], optional)
+    types = output_types(shape[0], shape[1], shape[2], optional)
     return [library.maker(*each, device) for each in ((shape[-1:], "uint8"), *types)]

@@ -87,21 +87,25 @@ def nms_padded(
 
 
 def detect_padded(
-    head: Any, layout: str, scores: Any, priors: Any, device: object, keywords: dict[str, Any]
+    head: Any, layout: str, scores: Any, priors: Any, prototypes: Any, device: object, keywords: dict[str, Any]
 ) -> _padded.PaddedDetections:
     are_maps = has_maps(head, layout) and len(head) > 0 and isinstance(scores, (list, tuple))
     arrays = [*head, *scores] if are_maps else [head, scores]
-    why = _obstacle("detect_padded", *arrays, priors)
+    why = _obstacle("detect_padded", *arrays, priors, prototypes)
     if not why and isinstance(keywords["transforms"], (torch.Tensor, np.ndarray)):
         why = "a graph would fix the values of transforms; give them as plain numbers, or give image_wh as a tensor"
+    if not why and prototypes is not None and isinstance(keywords["image_wh"], (torch.Tensor, np.ndarray)):
+        why = "the shape of masks cannot follow the values of an array; give image_wh as plain numbers"
     if why:
-        keywords.update(scores=scores, priors=priors, device=device)
+        keywords.update(scores=scores, priors=priors, prototypes=prototypes, device=device)
         return outside_graph(why, _padded.detect_padded, head, layout, **keywords)
     sizes = _take_array(keywords, "image_wh")
     if sizes is not None:
         sizes = sizes.to(arrays[0].device)  # A CUDA graph would fix the values of a tensor in host memory.
     operator = torch.ops.winnow.detect_maps_padded if are_maps else torch.ops.winnow.detect_padded
-    outputs = operator.default(head, layout, scores, sizes, priors, **to_operator(DETECT_PADDED, device, keywords))
+    outputs = operator.default(
+        head, layout, scores, sizes, priors, prototypes, **to_operator(DETECT_PADDED, device, keywords)
+    )
     return _padded.padded_detections(outputs, keywords)
 
 

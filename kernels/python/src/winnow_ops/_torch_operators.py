@@ -36,9 +36,10 @@ def _nms_padded(
 
 
 def _detect_padded(
-    head: Any, layout: str, scores: Any, sizes: Any, priors: Any = None, /, **keywords: Any
+    head: Any, layout: str, scores: Any, sizes: Any, priors: Any = None, prototypes: Any = None, /, **keywords: Any
 ) -> list[Any]:
-    return _present(detect_padded(head, layout, scores=scores, priors=priors, **_given(image_wh=sizes), **keywords))
+    arrays = _given(scores=scores, image_wh=sizes, priors=priors, prototypes=prototypes)
+    return _present(detect_padded(head, layout, **arrays, **keywords))
 
 
 def _reduce(x: Any, op: str, /, **keywords: Any) -> list[Any]:
@@ -80,7 +81,8 @@ _FRAME = "Tensor boxes, Tensor scores, Tensor? classes"
 _TILES = "Tensor? offsets, Tensor? rows"  # tile_offsets and tile_rows, where those are arrays. The host reads them.
 _FRAME_BY_TILE = "Tensor[] boxes, Tensor[] scores, Tensor[] classes, Tensor? offsets"
 _FRAMES = f"{_FRAME}, Tensor? counts"
-_OF_IMAGES = "Tensor? sizes, Tensor? priors=None"  # The first is image_wh, where that is an array.
+# The first is image_wh, where that is an array.
+_OF_IMAGES = "Tensor? sizes, Tensor? priors=None, Tensor? prototypes=None"
 _HEAD = f"Tensor head, str layout, Tensor? scores, {_OF_IMAGES}"
 _MAPS = f"Tensor[] head, str layout, Tensor[] scores, {_OF_IMAGES}"
 

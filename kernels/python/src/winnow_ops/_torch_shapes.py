@@ -42,18 +42,22 @@ def nms_padded(
     tiles = tiles_of(tile_offsets, tile_rows) if has_tiles else []
     settings = nms_options(options.pop("iou_threshold", 0.5), **options)
     arrays = _stand_in(boxes), _stand_in(scores), _stand_in(classes)
-    _, _, numbers, _, _ = _core.PaddedNms(arrays, _stand_in(counts), tiles, settings, capacity).shape()
+    numbers = _core.PaddedNms(arrays, _stand_in(counts), tiles, settings, capacity).shape()[2]
     optional = nms_rows(boxes.shape[1], options)
     return _padded(boxes, output_types(boxes.shape[0], keywords["max_output"], numbers, optional))
 
 
-def detect_padded(head: Any, layout: str, scores: Any, sizes: Any, priors: Any = None, /, **keywords: Any) -> list[Any]:
+def detect_padded(
+    head: Any, layout: str, scores: Any, sizes: Any, priors: Any = None, prototypes: Any = None, /, **keywords: Any
+) -> list[Any]:
     options = {name: _example(value) for name, value in keywords.items()}
     check_device_name(options.pop("device", None))
     capacity, image_wh, transforms = (options.pop(name, None) for name in ("capacity", "image_wh", "transforms"))
-    given = detect_input(lambda each, *_: _stand_in(each), head, layout, scores, priors, image_wh, transforms)
+    given = detect_input(
+        lambda each, *_: _stand_in(each), head, layout, scores, priors, prototypes, image_wh, transforms
+    )
     call = _core.PaddedDetect(given, _stand_in(sizes), detect_options(layout, **options), capacity)
-    images, rows, numbers, extras, _ = call.shape()
+    images, rows, numbers, extras, *_ = call.shape()
     first = first_array(head, layout)
     if options.get("return_extras"):
         # The number of extras follows from the channels, so this graph holds only for as many.
@@ -64,7 +68,8 @@ def detect_padded(head: Any, layout: str, scores: Any, sizes: Any, priors: Any =
     elif sizes is not None and sizes.ndim == 2 and images == _example(sizes.shape[0]):
         images = sizes.shape[0]
     rows = keywords.get("max_output", rows)
-    return _padded(first, output_types(images, rows, numbers, detect_rows(rows, extras, options)))
+    mask_wh = keywords.get("image_wh", [keywords.get("network_wh", ())])[0]
+    return _padded(first, output_types(images, rows, numbers, detect_rows(rows, extras, mask_wh[::-1], options)))
 
 
 def reduce(x: Any, op: str, /, *, axis: int | None = None, k: Any = None, device: object = None) -> list[Any]:

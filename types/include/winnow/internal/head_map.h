@@ -13,6 +13,7 @@ namespace winnow::decoding {
 
 inline constexpr uint32_t kNoClass = UINT32_MAX;
 inline constexpr uint32_t kMostLevels = 8;
+inline constexpr int64_t kMostPrototypes = 1024;
 
 /// A tensor's elements as the numbers that they stand for.
 template <class T>
@@ -92,6 +93,13 @@ struct Columns {
   uint32_t first_keypoint, keypoints, numbers_per_keypoint;
 };
 
+/// Of masks. A cell is an anchor of the plane.
+struct Prototypes {
+  Plane plane;
+  uint32_t count, columns, rows;
+  uint32_t first_coefficient;  ///< A channel of the head.
+};
+
 struct HeadMap {
   size_t images = 0;
   uint32_t anchors = 0;
@@ -99,8 +107,9 @@ struct HeadMap {
   Scoring scoring{};
   Columns columns{};
   std::vector<Level> levels{};  ///< Of the first image. There is at least one.
-  Plane priors{};               ///< All zeros without them.
-  WarningSet warnings = 0;      ///< That the shapes alone deserve.
+  Plane priors{};               ///< All zeros without them, as is the next.
+  Prototypes prototypes{};
+  WarningSet warnings = 0;  ///< That the shapes alone deserve.
 };
 
 /// `options` are `resolved`. Throws unless the tensors fit them. It reads no elements.

@@ -1,0 +1,24 @@
+#pragma once
+
+// The host's share of a call's masks, for either device.
+
+#include "detect/request.h"
+#include "masks/canvas.h"
+
+namespace winnow::masking {
+
+/// The size of each image's masks. Throws unless the request, which has prototypes, can have any.
+std::vector<ImageSize> checked_mask_sizes(const decoding::Request& request);
+
+Canvas canvas_of(const decoding::Request& request, size_t image);
+
+/// Of one detection, for a head in host memory.
+void append_coefficients(const decoding::Request& request, size_t image, int64_t anchor, std::vector<float>& out);
+
+/// Of so many dense masks. Throws if no memory could hold them.
+size_t dense_bytes(size_t count, const ImageSize& size);
+
+/// Throws unless the masks are dense, which is all that `call` can give.
+void require_dense(const decoding::Request& request, const char* call);
+
+}  // namespace winnow::masking
