@@ -221,7 +221,8 @@ class Mapper {
   std::string hint_for_wide_rows() const {
     if (map_.score_channels > map_.anchors && map_.score_channels > kMostPlausibleClasses / 4)
       return "; a head of [B, 4+C, N], which Ultralytics exports without NMS inside, is layout yolov8";
-    return "; for rotated boxes set box_format to cxcywha, and for other columns set keypoint_shape or return_extras";
+    return "; for rotated boxes set box_format to cxcywha, for masks give prototypes, and for other columns set "
+           "keypoint_shape or return_extras";
   }
 
   void read_columns() {
@@ -329,12 +330,15 @@ class Mapper {
         static_cast<uint32_t>(count), static_cast<uint32_t>(columns), static_cast<uint32_t>(rows), 0};
     // Axes in another order often fit the head too. The shape of the network, to within a cell, gives them away.
     const auto [width, height] = options_.network_size.value_or(ImageSize{});
-    if (std::abs(columns * height - rows * width) > std::max(width, height)) {
-      throw invalid_argument("prototypes has shape ", to_string(shape), ", whose maps of ", columns, " x ", rows,
-                             " cannot cover a network of ", width, " x ", height,
-                             "; check prototypes_channels_last and the network's size")
-          .about("prototypes_channels_last");
-    }
+    const auto covers = [&](int64_t across, int64_t down) {
+      return std::abs(across * height - down * width) <= std::max(width, height);
+    };
+    if (covers(columns, rows)) return;
+    const Error error = invalid_argument("prototypes has shape ", to_string(shape), ", whose maps of ", columns, " x ",
+                                         rows, " must have the proportions of the network, ", width, " x ", height);
+    if (!covers(shape[last ? 3 : 2], shape[last ? 2 : 1])) throw error.about("network_size");
+    throw Error(error.code(), concat(error.what(), "; check prototypes_channels_last"))
+        .about("prototypes_channels_last");
   }
 
   const DetectInput& input_;

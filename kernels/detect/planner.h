@@ -5,6 +5,7 @@
 #include "common/memory_plan.h"
 #include "detect/plan.h"
 #include "detect/request.h"
+#include "masks/request.h"
 
 namespace winnow::decoding {
 
@@ -33,13 +34,14 @@ PartTask padded_part(const Request& request, const std::optional<int64_t>& capac
 
 inline PaddedShape shape_of(const PartTask& task) {
   const DetectShape& shape = task.request->shape();
+  const DetectInput& input = task.request->input();
   return {task.count,
           task.output_rows,
           shape.numbers_per_box,
           shape.extras,
           0,
           shape.keypoint_numbers,
-          shape.mask_sizes.empty() ? ImageSize{} : shape.mask_sizes[0]};
+          input.prototypes ? masking::given_mask_sizes(*task.request)[0] : ImageSize{}};
 }
 
 }  // namespace winnow::decoding

@@ -9,11 +9,13 @@
 namespace winnow::masking {
 namespace {
 
+constexpr size_t kMostBlocksEach = 32;
+
 /// `most_words` is that of the largest window, or a bound on it.
-void enqueue_jobs(std::span<const Job> jobs, size_t most_words, cuda::Queue& queue) {
-  constexpr size_t kMostBlocksEach = 32;
+void enqueue_jobs(std::span<const Job> jobs, size_t most_words, uint32_t* stop, cuda::Queue& queue) {
   for (size_t first = 0; first < jobs.size(); first += Launch::kMostJobs) {
     Launch launch{};
+    launch.stop = stop;
     size_t rows = 0;  // Below 2^29, since a batch's frames have room for them.
     for (const Job& job : jobs.subspan(first, std::min<size_t>(jobs.size() - first, Launch::kMostJobs))) {
       (launch.jobs[launch.job_count++] = job).first_row = static_cast<uint32_t>(rows);
@@ -122,8 +124,9 @@ void add_masks(CudaContext& context, std::span<const Unmasked> calls, std::optio
   std::vector<Job> jobs;
   for (CallOnTrip& call : admitted) call.stage(batch, jobs);
   cuda::Queue queue = batch.start_kernels();
-  enqueue_jobs(jobs, most_words, queue);
-  batch.wait({});
+  enqueue_jobs(jobs, most_words, batch.signals(false).stop, queue);
+  const bool is_long = most_words > (kWordsPerLook - 1) * kMostBlocksEach * kPaintThreads;
+  batch.wait(is_long ? stop : StopCheck());
   for (CallOnTrip& call : admitted) call.finish(stop);
 }
 
@@ -142,7 +145,7 @@ void enqueue_dense(const decoding::Request& request, const PaddedOutputs& output
     most_words = std::max(most_words, words_of({0, 0, canvas.x.pixels, canvas.y.pixels}));
   }
   if (bytes > 0) cuda::check(cudaMemsetAsync(outputs.masks, 0, bytes, queue.stream()));
-  enqueue_jobs(jobs, most_words, queue);
+  enqueue_jobs(jobs, most_words, nullptr, queue);
 }
 
 }  // namespace winnow::masking

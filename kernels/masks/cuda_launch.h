@@ -26,12 +26,15 @@ struct Job {
 struct Launch {
   static constexpr uint32_t kMostJobs = 16;
 
+  uint32_t* stop;  ///< See `Signals::stop`.
   uint32_t job_count;
   uint32_t blocks_each;  ///< For a detection.
   Job jobs[kMostJobs];   // NOLINT(modernize-avoid-c-arrays): device code.
 };
 
 inline constexpr uint32_t kPaintThreads = 128;
+/// A thread makes this many between looks at `stop`, which cross the bus.
+inline constexpr uint32_t kWordsPerLook = 16;
 
 cudaError_t launch_paint(const Launch& launch, uint32_t rows, cudaStream_t stream);
 

@@ -1,6 +1,7 @@
 // The kernel paint: a few blocks a detection, and a thread for each word of its bands. A thread works out the logits of
 // the cells that it needs. Its neighbours need the same ones, so their loads are shared.
 
+#include "cuda/block.cuh"
 #include "cuda/launch.cuh"
 #include "masks/cuda_launch.h"
 
@@ -62,7 +63,9 @@ __global__ void __launch_bounds__(kPaintThreads) paint(const __grid_constant__ L
     coefficients[i] = job.coefficients.at(anchor, canvas.prototypes.first_coefficient + i);
   __syncthreads();
 
+  uint32_t made = 0;
   for (size_t at = first_word + threadIdx.x; at < words_of(window); at += size_t{launch.blocks_each} * kPaintThreads) {
+    if (++made % kWordsPerLook == 0 && launch.stop != nullptr && cuda::load_live(*launch.stop) != 0) return;
     const int32_t x = window.x + static_cast<int32_t>(at % window.width);
     const int32_t y = window.y + static_cast<int32_t>(at / window.width) * kBandRows;
     const int32_t count = lesser(window.y + window.height - y, kBandRows);

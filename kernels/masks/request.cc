@@ -5,6 +5,9 @@
 namespace winnow::masking {
 namespace {
 
+/// It bounds the scratch of a row, and the RLE of a column.
+constexpr int32_t kLongestSide = 1 << 20;
+
 Axis axis_of(double gain, double pad, int32_t pixels, int32_t network_pixels, uint32_t cells) {
   constexpr double kSlack = 1e-6;  // An edge that is a cell's but for rounding does not touch the next.
   const double scale = 1.0 * cells / network_pixels;
@@ -15,6 +18,11 @@ Axis axis_of(double gain, double pad, int32_t pixels, int32_t network_pixels, ui
 
 }  // namespace
 
+std::vector<ImageSize> given_mask_sizes(const decoding::Request& request) {
+  const std::vector<ImageSize>& sizes = request.input().image_sizes;
+  return sizes.empty() ? std::vector{request.options().network_size.value()} : sizes;
+}
+
 std::vector<ImageSize> checked_mask_sizes(const decoding::Request& request) {
   const DetectInput& input = request.input();
   const DetectOptions& options = request.options();
@@ -23,9 +31,13 @@ std::vector<ImageSize> checked_mask_sizes(const decoding::Request& request) {
   if (!options.network_size) throw invalid_argument("masks need the network's size").about("network_size");
   if (!input.transforms.empty() && input.image_sizes.empty())
     throw invalid_argument("masks with transforms need the image sizes too").about("image_sizes");
-  if (input.image_sizes.size() > 1) return input.image_sizes;
-  std::vector<ImageSize> sizes(request.shape().images,
-                               input.image_sizes.empty() ? *options.network_size : input.image_sizes[0]);
+  std::vector<ImageSize> sizes = given_mask_sizes(request);
+  for (const auto& [width, height] : sizes) {
+    if (std::max(width, height) <= kLongestSide) continue;
+    throw Error(Code::kResourceExhausted, concat("an image is ", width, " x ", height,
+                                                 ", but masks take sides of at most ", kLongestSide, " pixels"));
+  }
+  if (sizes.size() == 1) sizes.resize(request.shape().images, sizes[0]);
   return sizes;
 }
 

@@ -7,6 +7,9 @@
 
 namespace winnow::masking {
 
+/// One for each image, or one for all, even if there are none.
+std::vector<ImageSize> given_mask_sizes(const decoding::Request& request);
+
 /// The size of each image's masks. Throws unless the request, which has prototypes, can have any.
 std::vector<ImageSize> checked_mask_sizes(const decoding::Request& request);
 

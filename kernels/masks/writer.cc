@@ -7,8 +7,8 @@
 namespace winnow::masking {
 namespace {
 
-/// What a mask takes besides its pixels or runs.
-constexpr size_t kBytesPerMask = 32;
+/// What a detection and its mask take besides pixels or runs.
+constexpr size_t kBytesPerMask = 64;
 constexpr size_t kRleBytesUntold = size_t{1} << 20;
 /// The CPU's rows of samples and of logits.
 constexpr size_t kScratchBytesPerColumn = 24;
@@ -96,7 +96,7 @@ MaskWriter::MaskWriter(const decoding::Request& request, std::span<Detections> i
     canvases_.push_back(canvas_of(request, image));
     for (size_t row = 0; row < images[image].size(); ++row) {
       const Window own = window(image, row);
-      load_.pixels += area_of(own);
+      load_.pixels += words_of(own) * kBandRows;
       if (load_.pixels > kMostPixels)
         throw Error(Code::kResourceExhausted, concat("the masks have more than ", kMostPixels, " pixels"));
       if (format_ == MaskFormat::kCrops) bytes[image] += area_of(own);
@@ -110,10 +110,16 @@ MaskWriter::MaskWriter(const decoding::Request& request, std::span<Detections> i
     load_.result_bytes += bytes[image] + images[image].size() * kBytesPerMask;
   }
   tell();
-  for (size_t image = 0; image < images.size(); ++image)
-    images[image]
-        .masks.emplace(Masks{format_, canvas(image).x.pixels, canvas(image).y.pixels})
-        .pixels.resize(bytes[image]);
+  try {
+    for (size_t image = 0; image < images.size(); ++image) {
+      images[image].masks = {format_, canvas(image).x.pixels, canvas(image).y.pixels};
+      images[image].masks->pixels.resize(bytes[image]);
+    }
+  } catch (const std::bad_alloc&) {
+    throw Error(Code::kResourceExhausted,
+                concat("out of memory for ", load_.result_bytes, " bytes of masks; rle takes less"))
+        .about("masks");
+  }
 }
 
 void MaskWriter::tell() const {

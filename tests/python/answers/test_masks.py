@@ -87,8 +87,8 @@ def test_full_and_empty_masks_and_the_string_of_a_known_one(api):
 
 
 def test_a_very_large_image_costs_only_its_boxes(api):
-    side = 2_000_000
-    rows = np.float32([[[32, 32, 32 + 2**-9, 32 + 2**-10, 0.9, 0, 1]]])
+    side = 1_000_000
+    rows = np.float32([[[32, 32, 32 + 2**-8, 32 + 2**-9, 0.9, 0, 1]]])
     options = {"prototypes": np.ones((1, 1, 16, 16), "f"), "network_wh": (64, 64), "image_wh": (side, side)}
     ((x, y, pixels),) = api.detect(rows, "end_to_end", masks="crops", **options)[0].masks
     assert (x, y, pixels.shape, pixels.all()) == (side // 2, side // 2, (31, 62), True)
@@ -172,6 +172,8 @@ ROWS, PROTOTYPES = segment_rows(1)
         ({"prototypes": PROTOTYPES[:, :4]}, "needs [B, N, 6+4]"),
         ({"prototypes": PROTOTYPES[:, [0] * 6]}, "needs [B, N, 6+6]"),
         ({"prototypes": np.moveaxis(PROTOTYPES, 1, -1)}, "check prototypes_channels_last"),
+        ({"network_wh": (640, 64)}, "whose maps of 24 x 16 must have the proportions of the network, 640 x 64"),
+        ({"prototypes": None}, "for masks give prototypes"),
         ({"prototypes": np.int8(PROTOTYPES)}, "prototypes: the dtype is int8, but quantization is not set"),
         ({"prototypes": None, "masks": "rle"}, "masks needs prototypes"),
         ({"masks": "polygons"}, "choose from rle, crops, dense"),
@@ -189,10 +191,21 @@ def test_refusals(api, options, words):
 def test_dense_masks_that_nothing_could_hold_are_refused(api):
     with pytest.raises(api.Error, match="rle or crops"):
         api.detect(
-            ROWS[:, 4:5],
+            ROWS[:, [4, 4]],
             "end_to_end",
             prototypes=PROTOTYPES,
             network_wh=NETWORK,
-            image_wh=(2**30, 2**30),
+            image_wh=(2**20, 2**20),
+            suppress=False,
             masks="dense",
         )
+
+
+def test_a_head_that_could_be_sifted_is_refused_by_its_own_shape(api):
+    options = {"prototypes": PROTOTYPES, "network_wh": NETWORK, "return_extras": True}
+    assert "[1, 3000, 13]" in api.refusal("detect", np.zeros((1, 3000, 13), np.float32), "end_to_end", **options)
+
+
+def test_a_scene_has_no_masks(api):
+    options = {"prototypes": PROTOTYPES, "network_wh": NETWORK, "tile_offsets": [(0, 0)]}
+    assert "a scene has no masks" in api.refusal("detect_scene", ROWS, "end_to_end", **options)

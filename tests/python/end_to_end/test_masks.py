@@ -21,7 +21,7 @@ def masks_of(client, side, prototypes=BOARD, **options):
     ("side", "options", "words"),
     [
         (2**20, {}, "1099511627776 pixels of masks are more than --max-mask-pixels 500000000"),
-        (2**31 - 1, {}, "pixels"),
+        (2**20 + 1, {}, "masks take sides of at most 1048576 pixels"),
         (1500, {"masks": "crops"}, "bytes of masks are more than --max-message-bytes"),
         (20_000, {}, "bytes of masks are more than --max-message-bytes"),
     ],
@@ -36,6 +36,13 @@ def test_masks_past_a_limit_are_refused_and_the_server_goes_on(serve, side, opti
         assert len(masks_of(client, 640, **options)) == 1
 
 
+def test_a_thin_box_counts_as_the_32_rows_that_are_worked_on(serve):
+    server = serve("--max-mask-pixels", 1_000_000)
+    options = {"prototypes": BOARD, "network_wh": (640, 640), "resize": "stretch"}
+    with winnow.Client(server.target) as client, pytest.raises(winnow.Error, match="3200000 pixels of masks"):
+        client.detect(ROWS, "end_to_end", image_wh=(100_000, 1), **options)
+
+
 def test_shared_memory_gives_the_same_masks_and_they_are_counted(serve, tmp_path_factory):
     path = tmp_path_factory.mktemp("memory") / "socket"
     server = serve("--shared-memory-listen", path)
@@ -47,7 +54,7 @@ def test_shared_memory_gives_the_same_masks_and_they_are_counted(serve, tmp_path
         assert masks_of(sharing, 1000, shared) == expected_rle
         np.testing.assert_array_equal(masks_of(sharing, 1000, shared, masks="crops")[0][2], expected_pixels)
     after = server.scrape()
-    assert (after.gain(before, "masks_total"), after.gain(before, "mask_pixels_total")) == (2, 2_000_000)
+    assert (after.gain(before, "masks_total"), after.gain(before, "mask_pixels_total")) == (2, 2 * 1000 * 1024)
     assert after.gain(before, "input_bytes_total", via="value") < 2000
 
 

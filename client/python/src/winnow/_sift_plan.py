@@ -153,7 +153,7 @@ def _class_count(layout: Layout, given: Any, anchors: int, channels: int, coeffi
     )
     room -= coefficients
     classes: int = 1 if layout.one_score else given.class_count if given.HasField("class_count") else room
-    may_have_extras = given.return_extras if layout.one_score else not (layout.scores_apart or coefficients)
+    may_have_extras = not coefficients and (given.return_extras if layout.one_score else not layout.scores_apart)
     if not 1 <= classes <= room or (classes < room and not may_have_extras):
         return None
     axes_are_certain = layout.scores_apart or given.HasField("class_count") or given.HasField("channels_last")

@@ -27,7 +27,7 @@ DetectShape shape_of(const DetectInput& input, const DetectOptions& options);
 
 /// What the masks of one call take.
 struct MaskLoad {
-  size_t pixels = 0;  ///< In their boxes.
+  size_t pixels = 0;  ///< In their boxes, with heights rounded up to 32, as they are worked on.
   size_t result_bytes = 0;
   size_t scratch_bytes = 0;
 };
