@@ -53,6 +53,7 @@ add_executable(winnow
   cli/calls.cc
   cli/detect_command.cc
   cli/detect_report.cc
+  cli/fuse_command.cc
   cli/info_command.cc
   cli/main.cc
   cli/nms_command.cc

@@ -11,6 +11,7 @@ add_library(winnow_kernels STATIC
   detect/planner.cc
   detect/request.cc
   detect/scene.cc
+  fuse/fuse.cc
   masks/cpu.cc
   masks/cpu_paint.cc
   masks/request.cc

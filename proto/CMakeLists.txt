@@ -12,6 +12,7 @@ add_library(winnow_proto STATIC
   ${generated}.pb.cc
   wire/detect.cc
   wire/enums.cc
+  wire/fuse.cc
   wire/nms.cc
   wire/reduce.cc
   wire/service.cc

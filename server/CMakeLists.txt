@@ -33,6 +33,7 @@ add_library(winnow_server STATIC
   metrics_page.cc
   operations/boxes.cc
   operations/detect.cc
+  operations/fuse.cc
   operations/nms.cc
   operations/reduce.cc
   process.cc

@@ -14,6 +14,7 @@ from . import (
     export_cases,
     machine,
     markdown,
+    fuse_cases,
     mask_cases,
     merge_cases,
     nms_cases,
@@ -27,7 +28,7 @@ from .libraries import UnavailableError, require
 from .measure import TURNS, measure
 from .results import Results
 
-_SECTIONS = ["gpu", "resident", "cpu", "detect", "padded", "exports", "masks", "variants", "merge", "reduce"]
+_SECTIONS = ["gpu", "resident", "cpu", "detect", "padded", "exports", "masks", "variants", "merge", "fuse", "reduce"]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -112,6 +113,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         mask_cases,
         variant_cases,
         merge_cases,
+        fuse_cases,
         reduce_cases,
     )
     tables = [table for module in modules for table in module.tables() if table.section in options.sections]

@@ -20,6 +20,16 @@ void replace_all(std::string& text, std::string_view words, std::string_view rep
     text.replace(at, words.size(), replacement);
 }
 
+Error reworded(const Error& error, const Work& work, size_t first, size_t count) {
+  if (error.code() != Code::kInvalidArgument && error.code() != Code::kResourceExhausted) return error;
+  const auto& [image, row, option, cause] = error.details();
+  if (!image || (static_cast<size_t>(*image) >= count && !work.is_whole))
+    return {error.code(), with_flags(error.what())};
+  return Error(error.code(), with_flags(cause)).within(work.place(first + *image, row));
+}
+
+}  // namespace
+
 /// The server names options as its API does. A name of one word may be mere prose, and so is left.
 std::string with_flags(std::string text) {
   replace_all(text, "set normalized to false", "give --no-normalized");
@@ -39,18 +49,14 @@ std::string with_flags(std::string text) {
   const DetectOptions options;
   for_each_field(options, spell);
   for_each_field(options.nms, spell);
-  return text;
+  replace_all(text, "allows_overflow", "--allows-overflow");
+  return text.starts_with("weights ") ? "--" + text : text;
 }
 
-Error reworded(const Error& error, const Work& work, size_t first, size_t count) {
-  if (error.code() != Code::kInvalidArgument && error.code() != Code::kResourceExhausted) return error;
-  const auto& [image, row, option, cause] = error.details();
-  if (!image || (static_cast<size_t>(*image) >= count && !work.is_whole))
-    return {error.code(), with_flags(error.what())};
-  return Error(error.code(), with_flags(cause)).within(work.place(first + *image, row));
+Execution combined(const Execution& a, const Execution& b) {
+  return {std::max(a.backend, b.backend), std::max(a.batch_size, b.batch_size), a.queue_seconds + b.queue_seconds,
+          a.compute_seconds + b.compute_seconds};
 }
-
-}  // namespace
 
 Execution call_in_turn(Client& client, const Work& work) {
   const size_t images = work.image_bytes.size();
@@ -70,9 +76,7 @@ Execution call_in_turn(Client& client, const Work& work) {
     }
     if (count < images) progress.show(static_cast<double>(first) / static_cast<double>(images));
     try {
-      const Execution execution = work.call(first, count);
-      total = {std::max(total.backend, execution.backend), std::max(total.batch_size, execution.batch_size),
-               total.queue_seconds + execution.queue_seconds, total.compute_seconds + execution.compute_seconds};
+      total = combined(total, work.call(first, count));
       first += count;
     } catch (const Error& error) {
       // The size of a reply and the time of the work cannot be foreseen.

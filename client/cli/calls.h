@@ -22,7 +22,13 @@ struct Work {
   bool is_whole = false;  ///< The images make sense only together, and go in one call.
 };
 
-/// Gives the sum of the calls' times, and CUDA if any ran there.
+/// The server's words for an option, as those for its flag.
+std::string with_flags(std::string text);
+
+/// Of two calls: the sum of their times, and CUDA if either ran there.
+Execution combined(const Execution& a, const Execution& b);
+
+/// Gives their executions `combined`.
 Execution call_in_turn(Client& client, const Work& work);
 
 void note_warning(const Warning& warning, const std::string& file_name);

@@ -55,6 +55,12 @@ struct DetectArguments {
   ClassFlags classes{};
 };
 
+struct FuseArguments {
+  std::vector<std::string> paths{};
+  files::ReadOptions read{};
+  FuseOptions options{};
+};
+
 struct ReduceArguments {
   FileArguments file{};
   ReduceOptions options{};
@@ -62,6 +68,7 @@ struct ReduceArguments {
 
 void run_nms(Client& client, const NmsArguments& arguments, const OutputFlags& output);
 void run_detect(Client& client, const DetectArguments& arguments, const OutputFlags& output);
+void run_fuse(Client& client, const FuseArguments& arguments, const OutputFlags& output);
 void run_reduce(Client& client, const ReduceArguments& arguments, bool json);
 void run_info(Client& client, bool json);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "cli/svg.h"
 #include "files/json.h"
@@ -20,6 +19,15 @@ void add_row(std::span<const float> matrix, size_t width, size_t row, std::vecto
   for (const float number : matrix.subspan(row * width, width)) cells.push_back(text_of(number));
 }
 
+/// The image and the rank of each detection.
+std::vector<std::pair<size_t, size_t>> places_in(const DetectReply& reply) {
+  std::vector<std::pair<size_t, size_t>> places;
+  for (size_t image = 0; image < reply.images.size(); ++image) {
+    for (size_t rank = 0; rank < reply.images[image].size(); ++rank) places.emplace_back(image, rank);
+  }
+  return places;
+}
+
 std::string json_of_mask(const Masks& masks, size_t rank) {
   return json_object({{"size", json_numbers(std::array{masks.image_height, masks.image_width})},
                       {"counts", files::json_string(masks.rle.at(rank))}});
@@ -27,8 +35,7 @@ std::string json_of_mask(const Masks& masks, size_t rank) {
 
 JsonFields coco_result(const Detections& found, size_t rank, const std::string& id) {
   const float* box = &found.boxes[4 * rank];
-  const std::optional<int64_t> number = files::number_in<int64_t>(id);
-  JsonFields fields{{"image_id", number ? text_of(*number) : files::json_string(id)},
+  JsonFields fields{{"image_id", json_label(id)},
                     {"category_id", text_of(found.classes[rank])},
                     {"bbox", json_numbers(std::array{box[0], box[1], box[2] - box[0], box[3] - box[1]})},
                     {"score", json_number(found.scores[rank])}};
@@ -67,10 +74,7 @@ Sheet detections_sheet(const DetectReply& reply, bool is_scene) {
     for (int64_t i = 0; i < any.keypoint_shape.numbers; ++i) names.push_back(concat("keypoint", point, "_", "xyv"[i]));
   }
 
-  std::vector<std::pair<size_t, size_t>> places;
-  for (size_t image = 0; image < reply.images.size(); ++image) {
-    for (size_t rank = 0; rank < reply.images[image].size(); ++rank) places.emplace_back(image, rank);
-  }
+  const std::vector<std::pair<size_t, size_t>> places = places_in(reply);
   return {names, places.size(), [&reply, places, is_scene](size_t i, std::vector<std::string>& cells) {
             const auto [image, rank] = places[i];
             const Detections& found = reply.images[image];
@@ -109,17 +113,13 @@ void write_coco(std::ostream& out, const DetectReply& reply, std::span<const std
   if (!ids.empty() && ids.size() != reply.images.size())
     throw invalid_argument("there are ", reply.images.size(), " images, but --image-id is given ", ids.size(),
                            " times");
-  const char* separator = "\n";
-  out << '[';
-  for (size_t image = 0; image < reply.images.size(); ++image) {
-    const Detections& found = reply.images[image];
-    if (found.numbers_per_box != 4 || found.extras_per_box > 0)
-      throw invalid_argument("COCO results have no place for rotated boxes or extras; write CSV, or give --json");
-    for (size_t rank = 0; rank < found.size(); ++rank)
-      out << std::exchange(separator, ",\n")
-          << json_object(coco_result(found, rank, ids.empty() ? text_of(image) : ids[image]));
-  }
-  out << "\n]\n";
+  if (reply.images.at(0).numbers_per_box != 4 || reply.images[0].extras_per_box > 0)
+    throw invalid_argument("COCO results have no place for rotated boxes or extras; write CSV, or give --json");
+  const std::vector<std::pair<size_t, size_t>> places = places_in(reply);
+  write_json_lines(out, places.size(), [&](size_t i) {
+    const auto [image, rank] = places[i];
+    return json_object(coco_result(reply.images[image], rank, ids.empty() ? text_of(image) : ids[image]));
+  });
 }
 
 void write_svg(std::ostream& out, const Detections& found, const std::string& title) {

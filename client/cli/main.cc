@@ -14,6 +14,7 @@ struct Arguments {
   NmsArguments nms{};
   DetectArguments detect{};
   NmsOptions merge{};
+  FuseArguments fuse{};
   ReduceArguments reduce{};
   bool liveness = false;
 };
@@ -68,6 +69,21 @@ CLI::App& add_detect(CLI::App& app, DetectArguments& arguments, NmsOptions& merg
   return detect;
 }
 
+CLI::App& add_fuse(CLI::App& app, FuseArguments& arguments, OutputFlags& output) {
+  CLI::App& fuse = add_command(app, "fuse", "Fuse the detections of several models into weighted means",
+                               "  winnow fuse first.json second.json --weights 2,1 -o fused.json");
+  fuse.add_option("files", arguments.paths, "The detections of each model, as winnow nms reads them")->required();
+  add_option_flags(fuse, arguments.options);
+  fuse.option_defaults()->group("File");
+  add_read_flags(fuse, arguments.read);
+  add_column_flags(fuse, arguments.read);
+  fuse.option_defaults()->group("Output");
+  fuse.add_option("-o,--output", output.rows_path,
+                  "Write the result as CSV, or to a .json file as COCO results; - is standard output")
+      ->type_name("FILE");
+  return fuse;
+}
+
 CLI::App& add_reduce(CLI::App& app, ReduceArguments& arguments) {
   CLI::App& reduce = add_command(app, "reduce", "Reduce a tensor, whole or along one axis",
                                  "  winnow reduce logits.npy --op topk --k 5 --axis -1\n"
@@ -110,6 +126,7 @@ int run(int argc, char** argv) {
   app.require_subcommand(1);
   const CLI::App& nms = add_nms(app, arguments.nms, arguments.output);
   const CLI::App& detect = add_detect(app, arguments.detect, arguments.merge, arguments.output);
+  const CLI::App& fuse = add_fuse(app, arguments.fuse, arguments.output);
   const CLI::App& reduce = add_reduce(app, arguments.reduce);
   const CLI::App& info = add_command(app, "info", "Show the server's version, GPU and limits", "  winnow info --json");
   CLI::App& health = add_command(app, "health", "Exit with 0 if the server is ready for calls",
@@ -124,6 +141,7 @@ int run(int argc, char** argv) {
     Client client(arguments.server.target, arguments.server.options);
     if (nms) run_nms(client, arguments.nms, arguments.output);
     if (detect) run_detect(client, arguments.detect, arguments.output);
+    if (fuse) run_fuse(client, arguments.fuse, arguments.output);
     if (reduce) run_reduce(client, arguments.reduce, arguments.output.json);
     if (info) run_info(client, arguments.output.json);
     return health ? run_health(client, arguments) : 0;

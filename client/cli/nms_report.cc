@@ -54,12 +54,6 @@ void add_labels(const NmsReport& report, Place place, std::vector<std::string>& 
   if (input.names_images()) cells.push_back(input.images[place.image].name);
 }
 
-/// A number if it is written as JSON writes one.
-std::string json_label(const std::string& name) {
-  const bool is_number = files::is_integer_text(name) && (name == "0" || name[name.starts_with('-') ? 1 : 0] != '0');
-  return is_number ? name : files::json_string(name);
-}
-
 void add_explanation(const NmsReport& report, JsonFields& fields) {
   std::vector<int64_t> keeper(report.input.rows.size(), -1);
   std::vector<float> overlap(keeper.size());

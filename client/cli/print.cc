@@ -93,6 +93,17 @@ std::string json_object(const JsonFields& fields) {
   return text + '}';
 }
 
+void write_json_lines(std::ostream& out, size_t count, const std::function<std::string(size_t)>& item) {
+  out << '[';
+  for (size_t i = 0; i < count; ++i) out << (i == 0 ? "\n" : ",\n") << item(i);
+  out << "\n]\n";
+}
+
+std::string json_label(const std::string& name) {
+  const bool is_number = files::is_integer_text(name) && (name == "0" || name[name.starts_with('-') ? 1 : 0] != '0');
+  return is_number ? name : files::json_string(name);
+}
+
 std::string json_of(const Execution& execution) {
   return json_object({{"backend", files::json_string(to_string(execution.backend))},
                       {"batch_size", json_number(execution.batch_size)},

@@ -74,10 +74,15 @@ std::string json_numbers(const Numbers& numbers) {
 
 std::string json_matrix(std::span<const float> numbers, size_t rows);
 
+/// Writes a list with an item on each line. `item(i)` gives JSON.
+void write_json_lines(std::ostream& out, size_t count, const std::function<std::string(size_t)>& item);
+
 /// Keys, with values that are JSON already.
 using JsonFields = std::vector<std::pair<std::string_view, std::string>>;
 
 std::string json_object(const JsonFields& fields);
+/// Of an image or a class: a number if it is written as JSON writes one.
+std::string json_label(const std::string& name);
 std::string json_of(const Execution& execution);
 inline std::string json_bool(bool truth) { return truth ? "true" : "false"; }
 

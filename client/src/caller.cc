@@ -20,4 +20,9 @@ std::future<DetectReply> Caller::detect_async(const DetectInput& input, const De
       [&](Callback<DetectReply> done) { detect_then(input, options, timeout, std::move(done)); });
 }
 
+std::future<FuseReply> RemoteCaller::fuse_async(std::span<const NmsFrame> models, const FuseOptions& options,
+                                                Timeout timeout) {
+  return as_future<FuseReply>([&](Callback<FuseReply> done) { fuse_then(models, options, timeout, std::move(done)); });
+}
+
 }  // namespace winnow

@@ -36,6 +36,24 @@ void start(Sender sender, std::span<const NmsFrame> frames, const NmsOptions& op
   sender.send(request, read_nms, std::move(done));
 }
 
+// ---- Fuse ----
+
+FuseReply read_fuse(const v1::FuseResponse& response, wire::TensorReader& reader) {
+  return {wire::from_wire(response, reader), wire::from_wire(response.execution())};
+}
+
+void start(Sender sender, std::span<const NmsFrame> models, const FuseOptions& options, Callback<FuseReply> done) {
+  // The reply has about as much for a row as that of a merge with keepers.
+  for (const NmsFrame& model : models)
+    expect_frame(model, {.return_keeper = true, .method = NmsMethod::kMergeWeighted, .return_overlap = true},
+                 sender.loan());
+  const wire::TensorWriter writer = sender.writer();
+  v1::FuseRequest request;
+  for (const NmsFrame& model : models) wire::to_wire(model, writer, *request.add_models());
+  wire::write_fields(options, *request.mutable_options());
+  sender.send(request, read_fuse, std::move(done));
+}
+
 // ---- Reduce ----
 
 ReduceReply read_reduce(const v1::ReduceResponse& response, wire::TensorReader& reader) {
@@ -141,6 +159,15 @@ ReduceReply RemoteCaller::reduce(const TensorView& input, const ReduceOptions& o
 void RemoteCaller::reduce_then(const TensorView& input, const ReduceOptions& options, Timeout timeout,
                                Callback<ReduceReply> done) {
   remote::start({*transport_, timeout, false}, input, options, std::move(done));
+}
+
+FuseReply RemoteCaller::fuse(std::span<const NmsFrame> models, const FuseOptions& options, Timeout timeout) {
+  return remote::call<FuseReply>(*transport_, models, options, timeout);
+}
+
+void RemoteCaller::fuse_then(std::span<const NmsFrame> models, const FuseOptions& options, Timeout timeout,
+                             Callback<FuseReply> done) {
+  remote::start({*transport_, timeout, false}, models, options, std::move(done));
 }
 
 DetectReply RemoteCaller::detect(const DetectInput& input, const DetectOptions& options, Timeout timeout) {

@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
-  binding/detect.cc binding/module.cc binding/nms.cc binding/options.cc binding/reduce.cc)
+  binding/detect.cc binding/fuse.cc binding/module.cc binding/nms.cc binding/options.cc binding/reduce.cc)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 target_compile_definitions(_core PRIVATE WINNOW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE winnow::kernels)

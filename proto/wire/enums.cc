@@ -74,6 +74,11 @@ static_assert(are_twins<MaskFormat, v1::MaskFormat>(v1::MaskFormat_ARRAYSIZE,
                                                     {{MaskFormat::kRle, v1::MASK_FORMAT_RLE},
                                                      {MaskFormat::kCrops, v1::MASK_FORMAT_CROPS},
                                                      {MaskFormat::kDense, v1::MASK_FORMAT_DENSE}}));
+static_assert(are_twins<FusedScore, v1::FusedScore>(
+    v1::FusedScore_ARRAYSIZE, {{FusedScore::kAvg, v1::FUSED_SCORE_AVG},
+                               {FusedScore::kMax, v1::FUSED_SCORE_MAX},
+                               {FusedScore::kBoxAndModelAvg, v1::FUSED_SCORE_BOX_AND_MODEL_AVG},
+                               {FusedScore::kAbsentModelAwareAvg, v1::FUSED_SCORE_ABSENT_MODEL_AWARE_AVG}}));
 static_assert(are_twins<Activation, v1::Activation>(v1::Activation_ARRAYSIZE,
                                                     {{Activation::kNone, v1::ACTIVATION_NONE},
                                                      {Activation::kSigmoid, v1::ACTIVATION_SIGMOID},

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "winnow/detect.h"
+#include "winnow/fuse.h"
 #include "winnow/nms.h"
 #include "winnow/reduce.h"
 #include "winnow/service.h"
@@ -30,6 +31,9 @@ void to_wire(const DetectInput& input, const TensorWriter& writer, v1::DetectReq
 Detections from_wire(const v1::Detections& detections, TensorReader& reader);
 void to_wire(const Detections& detections, bool with_extras, bool with_tiles, const TensorWriter& writer,
              v1::Detections& out);
+
+FuseResult from_wire(const v1::FuseResponse& response, TensorReader& reader);
+void to_wire(const FuseResult& result, const TensorWriter& writer, v1::FuseResponse& out);
 
 ReduceResult from_wire(const v1::ReduceResponse& response, TensorReader& reader);
 void to_wire(const ReduceResult& result, const TensorWriter& writer, v1::ReduceResponse& out);

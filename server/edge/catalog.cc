@@ -2,6 +2,7 @@
 
 #include "edge/exchange.h"
 #include "operations/detect.h"
+#include "operations/fuse.h"
 #include "operations/nms.h"
 #include "operations/reduce.h"
 
@@ -12,22 +13,29 @@ namespace {
 
 bool has_values(const v1::Tensor& tensor) { return tensor.values_size() > 0; }
 
-std::shared_ptr<NmsCall> decode_nms(const v1::NmsRequest& request, Exchange& exchange) {
-  check_limit(request.frames_size(), exchange.limits().max_frames_per_call, "frames", "--max-frames-per-call");
-  NmsOptions options;
-  wire::read_fields(request.options(), options);
+/// `word` is what errors call a frame.
+std::vector<NmsFrame> decode_frames(const google::protobuf::RepeatedPtrField<v1::Frame>& given, BoxFormat format,
+                                    const char* word, Exchange& exchange) {
+  check_limit(given.size(), exchange.limits().max_frames_per_call, "frames", "--max-frames-per-call");
   std::vector<NmsFrame> frames;
-  frames.reserve(request.frames_size());
+  frames.reserve(given.size());
   size_t tiles = 0;
-  for (const v1::Frame& frame : request.frames()) {
+  for (const v1::Frame& frame : given) {
     try {
-      frames.push_back(wire::from_wire(frame, options.box_format, exchange.reader));
+      frames.push_back(wire::from_wire(frame, format, exchange.reader));
     } catch (const Error& error) {
-      throw error.in_frame("frame", std::ssize(frames));
+      throw error.in_frame(word, std::ssize(frames));
     }
     wire::check_tile_count(tiles += frames.back().tiles.size());
     exchange.writer.as_values |= has_values(frame.boxes());
   }
+  return frames;
+}
+
+std::shared_ptr<NmsCall> decode_nms(const v1::NmsRequest& request, Exchange& exchange) {
+  NmsOptions options;
+  wire::read_fields(request.options(), options);
+  std::vector<NmsFrame> frames = decode_frames(request.frames(), options.box_format, "frame", exchange);
   return std::make_shared<NmsCall>(std::move(frames), std::move(options), exchange.setting());
 }
 
@@ -65,6 +73,17 @@ void encode_detect(DetectCall& call, const wire::TensorWriter& writer, v1::Detec
                   *response.add_results());
 }
 
+std::shared_ptr<FuseCall> decode_fuse(const v1::FuseRequest& request, Exchange& exchange) {
+  FuseOptions options;
+  wire::read_fields(request.options(), options);
+  std::vector<NmsFrame> models = decode_frames(request.models(), options.box_format, "model", exchange);
+  return std::make_shared<FuseCall>(std::move(models), std::move(options), exchange.setting());
+}
+
+void encode_fuse(FuseCall& call, const wire::TensorWriter& writer, v1::FuseResponse& response) {
+  wire::to_wire(call.take_result(), writer, response);
+}
+
 /// Adds what all operations share, and hides the types.
 template <class C, class Request, class Response>
 Operation operation(std::string_view name, std::string_view method,
@@ -95,6 +114,7 @@ std::span<const Operation> operations() {
       operation("nms", "Nms", decode_nms, encode_nms),
       operation("reduce", "Reduce", decode_reduce, encode_reduce),
       operation("detect", "Detect", decode_detect, encode_detect),
+      operation("fuse", "Fuse", decode_fuse, encode_fuse),
   };
   return kAll;
 }

@@ -40,6 +40,9 @@ struct CallSetting {
 /// `terms.bytes`, sets `terms.size` and `work_bytes_`, and may call `prefer_gpu_from`.
 class Call : public Job {
  public:
+  /// If not, it runs on the CPU whatever the server's backend, and `run_batch` is never called.
+  virtual bool can_use_gpu() const { return true; }
+
   /// Throws if it fails.
   virtual void run(CpuContext& context, const StopCheck& stop) = 0;
 

@@ -19,7 +19,7 @@ class Router {
   void route(Call& call) {
     Terms& terms = call.terms;
     if (!gpu_) terms.backend = Backend::kCpu;
-    if (choice_ == BackendChoice::kCuda) terms.backend = Backend::kCuda;
+    if (choice_ == BackendChoice::kCuda && call.can_use_gpu()) terms.backend = Backend::kCuda;
     if (terms.backend == Backend::kCuda && is_done_sooner_on_cpu(call, gpu_->note_demand())) {
       terms.backend = Backend::kCpu;
       metrics_.count_diverted();

@@ -35,7 +35,7 @@ struct Setting {
     for (int i = 0; i < 64; ++i) numbers[i] = static_cast<float>(i % 4 * 3 + i % 5) / 8;
   }
 
-  const Config config{.limits = {.max_message_bytes = 1 << 17}};
+  const Config config{.limits = {.max_message_bytes = 1 << 17, .max_mask_pixels = 1 << 20}};
   Metrics metrics{{}};
   Regions regions{kRegionBytes, std::nullopt, metrics};
 };

@@ -17,6 +17,7 @@
 #include "support/scenes.h"
 #include "support/tensors.h"
 #include "winnow/kernels/detect.h"
+#include "winnow/kernels/fuse.h"
 
 namespace winnow::testing {
 namespace {
@@ -122,6 +123,17 @@ TEST_P(Served, TilesAndMethodsCrossTheWire) {
       .return_keeper = true, .metric = Metric::kIos, .method = NmsMethod::kMergeUnion, .return_overlap = true};
   for (const NmsOptions& options : {NmsOptions(), merging, NmsOptions{.method = NmsMethod::kSoftLinear}})
     EXPECT_EQ(client_->nms(scene.frame(), options), reference_nms(scene, options));
+}
+
+TEST_P(Served, FusionIsThatOfTheKernels) {
+  Random random(1);
+  const Scene scene = clusters(random, 90);
+  const std::vector<NmsFrame> models{scene.frame(), {}, scene.frame()};
+  const FuseOptions options{.weights = {2, 1, 0.5}, .iou_threshold = 0.4, .scoring = FusedScore::kBoxAndModelAvg};
+  const FuseResult expected = fuse(models, options);
+  EXPECT_THAT(expected.scores.size(), ::testing::AllOf(::testing::Gt(1), ::testing::Lt(90)));
+  EXPECT_EQ(client_->fuse(models, options), expected);
+  EXPECT_EQ(client_->stream()->fuse_async(models, options).get(), expected);
 }
 
 TEST_P(Served, LimitsCountSoftBoxesAndTheCandidatesOfAHead) {

@@ -15,6 +15,7 @@
 
 #include "winnow/detect.h"
 #include "winnow/error.h"
+#include "winnow/fuse.h"
 #include "winnow/nms.h"
 #include "winnow/reduce.h"
 #include "winnow/service.h"
@@ -74,6 +75,10 @@ struct ReduceReply : ReduceResult {
   Execution execution;
 };
 
+struct FuseReply : FuseResult {
+  Execution execution;
+};
+
 struct DetectReply {
   std::vector<Detections> images;
   Execution execution;
@@ -129,6 +134,13 @@ class RemoteCaller : public Caller {
   DetectReply detect(const DetectInput& input, const DetectOptions& options, Timeout timeout = {}) final;
   void detect_then(const DetectInput& input, const DetectOptions& options, Timeout timeout,
                    Callback<DetectReply> done) final;
+
+  /// Of one image, with a frame for each model.
+  FuseReply fuse(std::span<const NmsFrame> models, const FuseOptions& options = {}, Timeout timeout = {});
+  std::future<FuseReply> fuse_async(std::span<const NmsFrame> models, const FuseOptions& options = {},
+                                    Timeout timeout = {});
+  void fuse_then(std::span<const NmsFrame> models, const FuseOptions& options, Timeout timeout,
+                 Callback<FuseReply> done);
 
  protected:
   explicit RemoteCaller(std::unique_ptr<Transport> transport);

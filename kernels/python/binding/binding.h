@@ -28,6 +28,7 @@ using NumPyArray = nb::ndarray<nb::numpy>;
 inline constexpr int kCpu = -1;  ///< In place of a GPU's number.
 
 void bind_detect(nb::module_& module);
+void bind_fuse(nb::module_& module);
 void bind_nms(nb::module_& module);
 void bind_options(nb::module_& module);
 void bind_reduce(nb::module_& module);

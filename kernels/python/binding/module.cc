@@ -96,4 +96,5 @@ NB_MODULE(_core, module) {
   bind_nms(module);
   bind_reduce(module);
   bind_detect(module);
+  bind_fuse(module);
 }

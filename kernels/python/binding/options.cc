@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "binding.h"
+#include "winnow/fuse.h"
 #include "winnow/kernels/detect.h"
 #include "winnow/kernels/nms.h"
 
@@ -94,6 +95,12 @@ DetectOptions make_detect_options(const nb::dict& fields) {
   return options;
 }
 
+FuseOptions make_fuse_options(const nb::dict& fields) {
+  FuseOptions options;
+  read_dict(fields, options);
+  return options;
+}
+
 template <class T>
 std::string_view type_name(const T& /*value*/) {
   return std::is_same_v<T, bool>       ? "bool"
@@ -122,6 +129,8 @@ std::map<std::string_view, std::string_view> option_types() {
 void bind_options(nb::module_& module) {
   const nb::class_<NmsOptions> nms(module, "NmsOptions");
   const nb::class_<DetectOptions> detect(module, "DetectOptions");
+  const nb::class_<FuseOptions> fuse(module, "FuseOptions");
+  module.def("fuse_options", make_fuse_options);
   module.def("nms_options", make_nms_options);
   module.def("detect_options", make_detect_options);
   module.def("option_types", option_types);

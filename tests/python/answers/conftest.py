@@ -43,6 +43,12 @@ class Api:
     def detect_scene(self, head, layout, **options):
         return self._result(self._call("detect_scene", head, layout=layout, **options))
 
+    def fuse(self, boxes, scores, classes=None, **options):
+        """It takes only arrays in host memory."""
+        result = self._functions["fuse"](boxes, scores, classes, **options)
+        assert [each.dtype for each in (result.boxes, result.scores, result.classes)] == ["float32", "float32", "int64"]
+        return result
+
     def refusal(self, name, *arguments, **options):
         """The message of a call that must fail with INVALID_ARGUMENT."""
         with pytest.raises(self.Error) as raised:
@@ -107,7 +113,10 @@ def api(request):
     name = request.param
     if name == "server":
         with winnow.Client(request.getfixturevalue("server").target, timeout=120) as client:
-            yield Api({name: getattr(client, name) for name in ("nms", "nms_frames", "detect", "detect_scene")}, winnow)
+            yield Api(
+                {name: getattr(client, name) for name in ("nms", "nms_frames", "detect", "detect_scene", "fuse")},
+                winnow,
+            )
         return
 
     functions = {"nms": winnow_ops.nms_details, "nms_frames": winnow_ops.nms_frames, "detect": winnow_ops.detect}
@@ -115,7 +124,7 @@ def api(request):
         import through_padded
 
         name, functions = name.removeprefix("padded_"), {each: getattr(through_padded, each) for each in functions}
-    functions["detect_scene"] = winnow_ops.detect_scene
+    functions.update(detect_scene=winnow_ops.detect_scene, fuse=winnow_ops.fuse)
     if name == "numpy":
         place = {}
     elif name == "numpy_via_cuda":

@@ -5,7 +5,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from bench.peers import detect_cases, merge_cases, merge_reference, variant_cases, variant_reference, workloads
+from bench.peers import (
+    detect_cases,
+    fuse_cases,
+    merge_cases,
+    merge_reference,
+    variant_cases,
+    variant_reference,
+    workloads,
+)
 from bench.peers.case import Table
 from bench.peers.compare import detections_difference
 from bench.peers.measure import measure
@@ -109,6 +117,7 @@ CPU_CASES = [
     *(case for case in detect_cases.tables()[0].cases if "CPU" in case.name),
     *variant_cases.cases(None, 0, boxes=400),
     merge_cases.case(None, SCENE, None, merge_cases.PEERS),
+    fuse_cases.case(200),
 ]
 
 

@@ -47,7 +47,9 @@ def test_example(example, server, tmp_path):
 
 
 def test_the_page_and_the_help_have_the_same_flags(run):
-    helps = [run("winnow", *words.split(), "--help").stdout for words in ("", "nms", "detect", "reduce", "health")]
+    helps = [
+        run("winnow", *words.split(), "--help").stdout for words in ("", "nms", "detect", "fuse", "reduce", "health")
+    ]
     helps.append(run("winnow-loadgen", "--help").stdout)
     flag = r"--[a-z][a-z0-9-]*"
     assert set(re.findall(flag, PAGE)) | {"--help", "--version"} == set(re.findall(flag, "".join(helps)))

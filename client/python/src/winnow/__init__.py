@@ -4,7 +4,7 @@ from ._async_client import AsyncClient
 from ._async_stream import AsyncStream
 from ._client import Client
 from ._error import Error
-from ._results import Detections, Device, Execution, Limits, NmsResult, ServerInfo
+from ._results import Detections, Device, Execution, FuseResult, Limits, NmsResult, ServerInfo
 from ._stream import Stream
 from ._warning import InputWarning
 
@@ -17,6 +17,7 @@ __all__ = [
     "Device",
     "Error",
     "Execution",
+    "FuseResult",
     "InputWarning",
     "Limits",
     "NmsResult",

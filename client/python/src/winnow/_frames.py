@@ -14,6 +14,7 @@ Frame = dict[str, NDArray[Any]]  # By field of the message.
 
 _HINTS = {
     "frame": "nms takes one frame and nms_frames takes many",
+    "model": "fuse takes an array for each model",
     "tile": "with tile_offsets, give an array for each tile, or whole arrays and tile_rows",
 }
 

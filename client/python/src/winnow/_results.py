@@ -63,6 +63,18 @@ class Detections:
     masks: list[Any] | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class FuseResult:
+    """The k clusters of a fusion, best first."""
+
+    boxes: NDArray[np.float32]  # [k, 4], in the call's format.
+    scores: NDArray[np.float32]
+    classes: NDArray[np.int64]
+    clusters: list[NDArray[np.int64]]  # For each model: the cluster that each row joined, or -1 if it took no part.
+    dropped: int  # How many invalid rows were left out.
+    execution: Execution
+
+
 @dataclass(frozen=True)
 class Limits:
     """Each is a flag of winnow-server with the same name."""

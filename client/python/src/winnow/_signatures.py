@@ -14,12 +14,13 @@ from numpy.typing import ArrayLike
 
 from ._call import Call
 from ._detect import DetectCall, SceneCall
+from ._fuse import FuseCall
 from ._keywords import LETTERBOX, NO_ACTIVATION, OFF, XYXY, suggesting_keywords, unknown_keyword
 from ._methods import Caller, Method
 from ._nms import NmsCall, NmsFramesCall
 from ._queries import HealthCall, InfoCall
 from ._reduce import ReduceCall
-from ._results import Detections, NmsResult, ServerInfo
+from ._results import Detections, FuseResult, NmsResult, ServerInfo
 
 
 def nms(
@@ -212,6 +213,38 @@ def detect_scene(
     return SceneCall({**defaults, **options, **scene})
 
 
+def fuse(
+    boxes: Sequence[ArrayLike] | ArrayLike,
+    scores: Sequence[ArrayLike] | ArrayLike,
+    classes: Sequence[ArrayLike] | ArrayLike | None = None,
+    weights: Sequence[float] | None = None,
+    iou_threshold: float = 0.55,
+    *,
+    score_threshold: float = 0.0,
+    scoring: str = "avg",
+    allows_overflow: bool = False,
+    box_format: str = "xyxy",
+    invalid: str = "reject",
+    timeout: float | None = None,
+) -> Call[FuseResult]:
+    """Weighted boxes fusion of the detections that several models made of one image. It runs on the CPU.
+
+    Args:
+        boxes: [n, 4] for each model, in any coordinates.
+        scores: [n] for each model.
+        classes: [n] whole numbers for each model. Only boxes of one class are fused.
+        weights: One for each model, by which its scores are multiplied. None is ones.
+        iou_threshold: A box joins the cluster that it overlaps most, if by more than this.
+        score_threshold: Only scores above this, before weighting, take part.
+        scoring: How a cluster is scored: "avg", "max", "box_and_model_avg" or "absent_model_aware_avg".
+        allows_overflow: For "avg": count every member, even more than one a model, so that a score may pass 1.
+        box_format: As for `nms`, but not rotated.
+        invalid: As for `nms`.
+        timeout: Seconds, in place of the client's.
+    """
+    return FuseCall(locals())
+
+
 def reduce(
     x: ArrayLike, op: str, axis: int | None = None, *, k: int | None = None, timeout: float | None = None
 ) -> Call[Any]:
@@ -249,6 +282,7 @@ class Operations(Caller):
     nms_frames = Method(nms_frames)
     detect = Method(detect)
     detect_scene = Method(detect_scene)
+    fuse = Method(fuse)
     reduce = Method(reduce)
 
 

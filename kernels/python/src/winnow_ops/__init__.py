@@ -7,6 +7,7 @@ from . import _tracing
 from ._core import build_info
 from ._detect import Detections, detect, detect_scene
 from ._error import Error, InputWarning
+from ._fuse import FuseResult, fuse
 from ._nms import NmsResult, batched_nms, nms, nms_details, nms_frames
 from ._options import DetectKeywords, NmsKeywords
 from ._padded import PaddedDetections, PaddedNmsResult, Status, detect_padded, nms_padded
@@ -16,6 +17,7 @@ __all__ = [
     "DetectKeywords",
     "Detections",
     "Error",
+    "FuseResult",
     "InputWarning",
     "NmsKeywords",
     "NmsResult",
@@ -27,6 +29,7 @@ __all__ = [
     "detect",
     "detect_padded",
     "detect_scene",
+    "fuse",
     "nms",
     "nms_details",
     "nms_frames",

@@ -123,6 +123,8 @@ def detect_options(layout: str, /, **keywords: Unpack[DetectKeywords]) -> _core.
 def scene_options(layout: str, merge: Mapping[str, Any] | None, keywords: DetectKeywords) -> _core.DetectOptions:
     if not isinstance(merge, (Mapping, type(None))):
         raise Error(f"merge must be a dict of the keywords of nms, but is a {type(merge).__name__}")
+    if "prototypes" in keywords:
+        raise Error("a scene has no masks; call detect on its tiles")
     merging = _fields(merge or {}, _NMS_NAMES | {"iou_threshold"})
     return _core.detect_options({**_detect_fields(layout, keywords), "merge": merging})
 
@@ -170,18 +172,18 @@ def number_rows(given: Any, name: str, form: str) -> list[list[float]]:
     raise Error(f"{name} must be ({form}), or a list of those")
 
 
-def _numbers(given: Any, name: str, *, whole: bool = True) -> list[Any]:
+def numbers(given: Any, name: str, *, whole: bool = True) -> list[Any]:
     try:
-        numbers = list(given.tolist() if hasattr(given, "tolist") else given)
-        if numbers and not (whole and any(isinstance(number, bool) or number != int(number) for number in numbers)):
-            return [int(number) if whole else float(number) for number in numbers]
+        listed = list(given.tolist() if hasattr(given, "tolist") else given)
+        if listed and not (whole and any(isinstance(number, bool) or number != int(number) for number in listed)):
+            return [int(number) if whole else float(number) for number in listed]
     except (TypeError, ValueError, OverflowError):
         pass
     raise Error(f"{name} is {given!r}, but must be one or more {'whole ' * whole}numbers in a list, or None")
 
 
 def keypoint_shape(given: Any) -> tuple[int, ...]:
-    shape = tuple(_numbers(given, "keypoint_shape"))
+    shape = tuple(numbers(given, "keypoint_shape"))
     if len(shape) != 2:
         raise Error(f"keypoint_shape is {given!r}, but must be a count of keypoints, and 2 or 3")
     return shape
@@ -197,9 +199,9 @@ _CONVERSIONS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "network_wh": ("network_size", lambda given: dict(zip(("width", "height"), size(given, "network_wh")))),
     "keypoint_shape": ("keypoint_shape", lambda given: dict(zip(("count", "numbers"), keypoint_shape(given)))),
     "quantization": ("quantization", _quantization),
-    "only_classes": ("only_classes", lambda given: _numbers(given, "only_classes")),
-    "strides": ("strides", lambda given: _numbers(given, "strides")),
-    "delta_weights": ("delta_weights", lambda given: _numbers(given, "delta_weights", whole=False)),
+    "only_classes": ("only_classes", lambda given: numbers(given, "only_classes")),
+    "strides": ("strides", lambda given: numbers(given, "strides")),
+    "delta_weights": ("delta_weights", lambda given: numbers(given, "delta_weights", whole=False)),
 }
 
 

@@ -1,0 +1,98 @@
+#pragma once
+
+// The clusters of a fusion, and the search for the one that a box overlaps most.
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "common/stop.h"
+#include "nms/grid.h"
+
+namespace winnow::fusion {
+
+using suppression::Box;
+
+struct Cluster {
+  Box box;  ///< The mean of its members, weighted by their scores.
+  int64_t label;
+  std::array<double, 4> sums{};  ///< Of each corner times its score.
+  double score_sum = 0;
+};
+
+/// They are filed in the cells of nms/grid.h. One that moves is filed in its new cells too, and stays in the old.
+class Clusters {
+ public:
+  Clusters(size_t most, double iou_threshold, StopMeter& meter)
+      : iou_threshold_(iou_threshold), meter_(meter), buckets_(most + 1) {}
+
+  const std::vector<Cluster>& all() const { return clusters_; }
+
+  /// Gives the number of the cluster that the box has joined or begun.
+  uint32_t add(const Box& box, int64_t label, double score) {
+    const auto number = best_match(box, label).value_or(static_cast<uint32_t>(clusters_.size()));
+    const bool is_new = number == clusters_.size();
+    Cluster& cluster = is_new ? clusters_.emplace_back(Cluster{box, label}) : clusters_[number];
+    auto& [x1, y1, x2, y2] = cluster.sums;
+    x1 += score * box.x1, y1 += score * box.y1, x2 += score * box.x2, y2 += score * box.y2;
+    cluster.score_sum += score;
+    const auto mean = [&cluster](double sum) { return static_cast<float>(sum / cluster.score_sum); };
+    if (!is_new) cluster.box = {mean(x1), mean(y1), mean(x2), mean(y2)};
+    file(number, is_new);
+    return number;
+  }
+
+ private:
+  static double iou(const Box& a, const Box& b) {
+    const auto length = [](float low, float high) { return std::max(double{high} - low, 0.0); };
+    const auto area = [&](const Box& box) { return length(box.x1, box.x2) * length(box.y1, box.y2); };
+    const double shared =
+        area({std::max(a.x1, b.x1), std::max(a.y1, b.y1), std::min(a.x2, b.x2), std::min(a.y2, b.y2)});
+    return shared == 0 ? 0 : shared / (area(a) + area(b) - shared);
+  }
+
+  std::vector<uint32_t>& bucket(uint32_t hash) { return buckets_[suppression::bucket_of(hash, buckets_.size())]; }
+
+  /// The oldest of those that tie.
+  std::optional<uint32_t> best_match(const Box& box, int64_t label) {
+    std::optional<uint32_t> best;
+    double most = iou_threshold_;
+    const auto compare = [&](uint32_t number) {
+      meter_.spend(kCompareCost);
+      const double overlap = clusters_[number].label == label ? iou(clusters_[number].box, box) : 0;
+      if (overlap > most || (best && overlap == most && number < *best)) best = number, most = overlap;
+    };
+    const float share = least_iou_share(criterion_of(box, static_cast<float>(iou_threshold_)));
+    const bool is_pruned =
+        suppression::Neighbourhood(box, share, levels_).for_each(label, clusters_.size(), [&](uint32_t hash) {
+          meter_.spend(kCompareCost);
+          std::ranges::for_each(bucket(hash), compare);
+          return true;
+        });
+    for (uint32_t number = 0; !is_pruned && number < clusters_.size(); ++number) compare(number);
+    return best;
+  }
+
+  void file(uint32_t number, bool is_new) {
+    const Cluster& cluster = clusters_[number];
+    if (cluster.box.x1 == cluster.box.x2 || cluster.box.y1 == cluster.box.y2) return;  // Nothing overlaps it.
+    const int level = home_level(cluster.box, 0);
+    levels_ |= suppression::Levels{1} << level;
+    suppression::Cells(cluster.box, level).for_each(cluster.label, [&](uint32_t hash) {
+      std::vector<uint32_t>& numbers = bucket(hash);
+      if (is_new || std::ranges::find(numbers, number) == numbers.end()) numbers.push_back(number);
+      return true;
+    });
+  }
+
+  static constexpr size_t kCompareCost = 5;  // Nanoseconds.
+
+  const double iou_threshold_;
+  StopMeter& meter_;
+  std::vector<Cluster> clusters_;
+  std::vector<std::vector<uint32_t>> buckets_;
+  suppression::Levels levels_ = 0;
+};
+
+}  // namespace winnow::fusion

@@ -1,0 +1,59 @@
+"""winnow fuse: images and classes are matched across files by their names."""
+
+import json
+
+import pytest
+
+
+def coco(*rows):
+    return json.dumps([dict(zip(("image_id", "category_id", "bbox", "score"), row)) for row in rows])
+
+
+FIRST = coco((7, 1, [100, 0, 100, 50], 0.75), (7, 2, [0, 0, 9, 9], 0.75))
+SECOND = coco((9, 2, [5, 5, 9, 9], 0.75), (7, 1, [120, 0, 100, 50], 0.5))
+
+
+@pytest.fixture
+def fuse(command, run, tmp_path):
+    def run_fuse(*texts, flags=""):
+        paths = [tmp_path / f"model{number}" for number in range(len(texts))]
+        for path, text in zip(paths, texts):
+            path.write_text(text)
+        return run("winnow", "fuse", *paths, *flags.split(), "--server", command.target)
+
+    return run_fuse
+
+
+def test_coco_files(fuse, tmp_path):
+    done = fuse(FIRST, SECOND, "[]", flags=f"--weights 2,1,1 -o {tmp_path / 'fused.json'}")
+    assert (done.returncode, done.stdout.startswith("Fused 4 boxes into 3 in 2 images")) == (0, True), done.stderr
+    assert [list(each.values()) for each in json.loads((tmp_path / "fused.json").read_text())] == [
+        [7, 1, [105, 0, 100, 50], 0.5, 2],
+        [7, 2, [0, 0, 9, 9], 0.375, 1],
+        [9, 2, [5, 5, 9, 9], 0.1875, 1],
+    ]
+
+
+def test_tables_with_named_classes(fuse):
+    header = "x1,y1,x2,y2,score,class\n"
+    files = header + "0,0,8,8,0.5,cat\n10,0,18,8,0.25,dog\n", header + "12,0,18,8,0.25,dog\n"
+    assert fuse(*files, flags="--scoring max -o -").stdout.splitlines() == [
+        "x1,y1,x2,y2,score,class,members",
+        "0,0,8,8,0.5,cat,1",
+        "11,0,18,8,0.25,dog,2",
+    ]
+    assert json.loads(fuse(*files, flags="--json").stdout)[1]["bbox"] == [11, 0, 7, 8]
+
+
+@pytest.mark.parametrize(
+    ("second", "flags", "words"),
+    [
+        (SECOND, "--weights 1", "--weights has 1 numbers, but there are 2 models"),
+        (SECOND.replace("[120, 0, 100", "[120, 0, -100"), "", "model1: "),
+        ("x1,y1,x2,y2,score\n0,0,8,8,0.5\n", "", "their boxes are xywh and xyxy"),
+        ("x,y,w,h,score,class\n0,0,8,8,0.5,1\n", "", "only one names its images"),
+    ],
+)
+def test_refusals(fuse, second, flags, words):
+    done = fuse(FIRST, second, flags=flags)
+    assert (done.returncode, words in done.stderr) == (1, True), done.stderr
