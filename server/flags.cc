@@ -101,7 +101,7 @@ void add_flags(Flags flags, Config& config) {
                "Of a request, of a reply, and of the candidates of a Detect call");
   flags.number("--max-boxes-per-frame", limits.max_boxes_per_frame, 1, kMaxNmsRows, "Boxes in one frame");
   flags.number("--max-soft-boxes-per-frame", limits.max_soft_boxes_per_frame, 1, kMaxNmsRows,
-               "The same for soft NMS, whose time grows with their square");
+               "The same for soft NMS, whose time can grow with their square");
   flags.number("--max-mask-pixels", limits.max_mask_pixels, 1, int64_t{1} << 40,
                "Pixels in the boxes of one call's masks");
   flags.number("--max-frames-per-call", limits.max_frames_per_call, 1, 1 << 20, "Frames in one call");

@@ -15,6 +15,7 @@ from . import (
     machine,
     markdown,
     fuse_cases,
+    growth_cases,
     mask_cases,
     merge_cases,
     nms_cases,
@@ -28,7 +29,20 @@ from .libraries import UnavailableError, require
 from .measure import TURNS, measure
 from .results import Results
 
-_SECTIONS = ["gpu", "resident", "cpu", "detect", "padded", "exports", "masks", "variants", "merge", "fuse", "reduce"]
+_SECTIONS = [
+    "gpu",
+    "resident",
+    "cpu",
+    "detect",
+    "padded",
+    "exports",
+    "masks",
+    "variants",
+    "growth",
+    "merge",
+    "fuse",
+    "reduce",
+]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -112,6 +126,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         export_cases,
         mask_cases,
         variant_cases,
+        growth_cases,
         merge_cases,
         fuse_cases,
         reduce_cases,

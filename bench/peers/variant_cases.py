@@ -53,7 +53,7 @@ def _soft_check(method: str, workload: str, seed: int) -> Callable[[Any, Any], s
     return lambda rows, scores: _soft_difference(method, workload, seed, tuple(rows), tuple(scores))
 
 
-def _winnow_soft(method: str, device: str | None, workload: str, seed: int) -> Contender:
+def winnow_soft(method: str, device: str | None, workload: str, seed: int) -> Contender:
     boxes, scores, _ = _in_whole_pixels(workload, seed)
     options = {"method": method, "sigma": SIGMA, "score_threshold": SOFT_SCORE_THRESHOLD, "device": device}
     call = partial(winnow_on(device).nms_details, boxes, scores, IOU_THRESHOLD, **options)
@@ -76,7 +76,7 @@ def cases(device: str | None, target: float, boxes: int = _BOXES) -> list[Case]:
         rotated: (partial(_winnow_rotated, device, rotated), partial(_opencv_rotated, rotated)),
         **{
             f"{method}, {upright}": (
-                partial(_winnow_soft, method, device, upright),
+                partial(winnow_soft, method, device, upright),
                 partial(_opencv_soft, method, upright),
             )
             for method in _OPENCV_METHODS

@@ -90,7 +90,22 @@ def pile(rng: Generator, n: int) -> Frame:
     return _shuffled(rng, np.array([100, 100, 300, 300]) + rng.normal(0, 2, (n, 4)), rng.random(n), np.zeros(n))
 
 
-_GENERATORS = {make.__name__: make for make in (uniform, sparse, detector, rotated, aerial, chain, pile)}
+def lines(rng: Generator, n: int) -> Frame:
+    """Lines of text as wide as the scene, each found about twice."""
+    y = rng.integers(n // 2, size=n) * 12 + rng.normal(0, 1, n)
+    x = rng.uniform([0, 9], [1, 10], (n, 2)) * n
+    return _shuffled(rng, np.column_stack([x[:, 0], y, x[:, 1], y + 10]), rng.random(n), np.zeros(n))
+
+
+def columns(rng: Generator, n: int) -> Frame:
+    """Those lines on their side."""
+    upright = lines(rng, n)
+    return upright._replace(boxes=upright.boxes[:, [1, 0, 3, 2]].copy())
+
+
+_GENERATORS = {
+    make.__name__: make for make in (uniform, sparse, detector, rotated, aerial, chain, pile, lines, columns)
+}
 
 
 @cache

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "common/arena.h"
-#include "nms/grid.h"
+#include "nms/cpu_filing.h"
 
 namespace winnow::suppression {
 
@@ -25,8 +25,8 @@ class KeptGrid {
            Arena::room_for<uint32_t>(most_pages(boxes)) + Arena::room_for<Bucket>(buckets_for(boxes));
   }
 
-  KeptGrid(Arena& scratch, size_t boxes, int lowest_level)
-      : lowest_level_(lowest_level),
+  KeptGrid(Arena& scratch, size_t boxes, const Filing& filing)
+      : filing_(filing),
         bucket_count_(buckets_for(boxes)),
         page_count_(bucket_count_),
         pages_(scratch.take<Page>(most_pages(boxes))),
@@ -39,14 +39,14 @@ class KeptGrid {
   /// Calls `visit(bucket)` for each bucket that `box` is filed in.
   template <class Visit>
   WINNOW_SHARED void for_each_home(const Box& box, int64_t label, Visit visit) const {
-    Cells(box, home_level(box, lowest_level_)).for_each(label, [&](uint32_t hash) {
+    filing_.homes(box).for_each(label, [&](uint32_t hash) {
       visit(bucket(hash));
       return true;
     });
   }
 
   WINNOW_SHARED void add(const Box& box, int64_t label, uint32_t number) {
-    levels_ |= Levels{1} << home_level(box, lowest_level_);
+    levels_ |= Levels{1} << filing_.level(box);
     for_each_home(box, label, [&](uint32_t index) {
       Bucket& chain = buckets_[index];
       const uint32_t place = chain.size++ % kPageBoxes;
@@ -65,7 +65,7 @@ class KeptGrid {
     });
   }
 
-  WINNOW_SHARED Levels levels() const { return levels_; }
+  WINNOW_SHARED Neighbourhood near(const Box& box, float share) const { return filing_.near(box, share, levels_); }
   WINNOW_SHARED uint32_t bucket(uint32_t hash) const { return bucket_of(hash, bucket_count_); }
   WINNOW_SHARED uint32_t size(uint32_t bucket) const { return buckets_[bucket].size; }
   WINNOW_SHARED const Page& page(uint32_t index) const { return pages_[index]; }
@@ -91,7 +91,7 @@ class KeptGrid {
   static uint32_t buckets_for(size_t boxes) { return static_cast<uint32_t>(boxes / 4 + 64); }
   static size_t most_pages(size_t boxes) { return buckets_for(boxes) + 4 * boxes / kPageBoxes; }
 
-  int lowest_level_;
+  Filing filing_;
   uint32_t bucket_count_;
   uint32_t page_count_;
   Page* pages_;

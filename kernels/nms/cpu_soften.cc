@@ -1,8 +1,10 @@
-// Soft NMS. Each round takes the best box and finds those that touch it a vector at a time. Boxes lie in pages, and a
-// tournament of the pages' best gives the next one without looking at the rest.
+// Soft NMS. Boxes lie in pages, which are the leaves of a tree that halves the scene at each node. A node knows the
+// hull of its boxes and the best of them, so a round finds the next box, and those that touch it, without looking at
+// the rest.
 
 #include <algorithm>
 #include <bit>
+#include <span>
 #include <vector>
 
 #include "common/stop.h"
@@ -19,11 +21,19 @@
 HWY_BEFORE_NAMESPACE();
 namespace winnow::suppression::HWY_NAMESPACE {
 
-constexpr uint32_t kPageBoxes = 16;
-constexpr size_t kPageCost = 8;  // Nanoseconds, for the StopMeter.
+constexpr uint32_t kPageBoxes = 32;
+constexpr size_t kSortFromRounds = 256;  // Fewer do not repay the sorting of boxes by place.
+constexpr size_t kNodeCost = 8;          // Nanoseconds, for the StopMeter.
 
 struct alignas(64) SoftPage {
   std::array<float, kPageBoxes> x1, y1, x2, y2;
+  std::array<uint64_t, kPageBoxes> priorities;  ///< 0 for a place without a box.
+  std::array<uint32_t, kPageBoxes> rows;
+};
+
+struct SoftNode {
+  Box hull;
+  uint64_t best;
 };
 
 class Softener {
@@ -35,77 +45,119 @@ class Softener {
         scores_(scores),
         rule_(work.candidates.rule<AnyOverlap>()),
         pages_(divide_up<size_t>(work.order.size(), kPageBoxes)),
-        priorities_(pages_.size() * kPageBoxes),
-        tournament_(2 * pages_.size() + 2) {
-    for (size_t rank = 0; rank < priorities_.size(); ++rank) remove(rank);
-    for (size_t rank = 0; rank < work.order.size(); ++rank) {
-      const auto row = static_cast<uint32_t>(work.order[rank]);
-      const Box box = work.candidates.box(row);
-      SoftPage& page = pages_[rank / kPageBoxes];
-      page.x1[rank % kPageBoxes] = box.x1;
-      page.y1[rank % kPageBoxes] = box.y1;
-      page.x2[rank % kPageBoxes] = box.x2;
-      page.y2[rank % kPageBoxes] = box.y2;
-      priorities_[rank] = priority_of(scores[row], row);
-    }
-    for (size_t page = 0; page < pages_.size(); ++page) replay(page);
+        first_leaf_(std::bit_ceil(pages_.size())),
+        nodes_(2 * first_leaf_) {
+    std::vector<Placed> boxes(work.order.size());
+    std::ranges::transform(work.order, boxes.begin(), [&](uint64_t key) {
+      return Placed{work.candidates.box(static_cast<uint32_t>(key)), static_cast<uint32_t>(key)};
+    });
+    build(1, boxes, first_leaf_ * kPageBoxes);
   }
 
   uint32_t run() {
     uint32_t count = 0;
-    for (; count < work_.enough && tournament_[1] != 0; ++count) {
-      const size_t rank = best_rank();
-      remove(rank);
-      replay(rank / kPageBoxes);
-      decay_around(work_.kept_rows[count] = static_cast<uint32_t>(work_.order[rank]));
+    for (; count < work_.enough && nodes_[1].best != 0; ++count) {
+      const uint32_t row = work_.kept_rows[count] = take_best();
+      decay_below(1, work_.candidates.box(row), row);
     }
     return count;
   }
 
  private:
-  HWY_INLINE void remove(size_t rank) {
-    priorities_[rank] = 0;
-    pages_[rank / kPageBoxes].x1[rank % kPageBoxes] = INFINITY;  // It touches nothing.
-  }
+  struct Placed {
+    Box box;
+    uint32_t row;
+  };
 
-  HWY_INLINE void replay(size_t page) {
-    const uint64_t* priorities = &priorities_[page * kPageBoxes];
-    size_t node = pages_.size() + page;
-    tournament_[node] = *std::max_element(priorities, priorities + kPageBoxes);
-    for (; node > 1; node /= 2) tournament_[node / 2] = std::max(tournament_[node], tournament_[node ^ 1]);
-  }
-
-  HWY_INLINE size_t best_rank() const {
-    size_t node = 1;
-    while (node < pages_.size()) node = 2 * node + (tournament_[2 * node] == tournament_[1] ? 0 : 1);
-    size_t rank = (node - pages_.size()) * kPageBoxes;
-    while (priorities_[rank] != tournament_[1]) ++rank;
-    return rank;
-  }
-
-  HWY_INLINE void decay_around(uint32_t taken) {
-    const Candidates& candidates = work_.candidates;
-    const Box box = candidates.box(taken);
-    const int64_t label = candidates.label(taken);
-    size_t overlaps = 0;
-    for (size_t page = 0; page < pages_.size(); ++page) {
-      bool lost_best = false;
-      for (uint32_t hits = touching<kPageBoxes>(pages_[page], box); hits != 0; hits &= hits - 1) {
-        const size_t rank = page * kPageBoxes + std::countr_zero(hits);
-        const auto row = static_cast<uint32_t>(work_.order[rank]);
-        if (candidates.label(row) != label) continue;
-        ++overlaps;
-        const float overlap = rule_.between(box, taken, candidates.box(row), row);
-        const float score = decayed(input_, scores_[row], overlap, candidates.threshold(row));
-        if (score == scores_[row]) continue;
-        lost_best |= priorities_[rank] == tournament_[pages_.size() + page];
-        scores_[row] = unless_dropped(input_, score, label);
-        priorities_[rank] = priority_of(scores_[row], row);
-        if (priorities_[rank] == 0) remove(rank);
-      }
-      if (lost_best) replay(page);
+  /// The node has `room` for boxes. Pages are filled from the left.
+  void build(size_t node, std::span<Placed> boxes, size_t room) {  // NOLINT(misc-no-recursion): a level each.
+    if (boxes.empty()) return;
+    meter_.spend(kNodeCost * boxes.size());
+    Box hull = boxes[0].box;
+    float widths = 0;
+    float heights = 0;
+    for (const auto& [box, row] : boxes) {
+      hull = {lesser(hull.x1, box.x1), lesser(hull.y1, box.y1), greater(hull.x2, box.x2), greater(hull.y2, box.y2)};
+      widths += box.x2 - box.x1;
+      heights += box.y2 - box.y1;
     }
-    meter_.spend(kPageCost * pages_.size() + kOverlapCost * overlaps);
+    nodes_[node].hull = hull;
+    if (node >= first_leaf_) return fill_page(node, boxes);
+    // Along the axis on which more of its boxes would fit side by side.
+    const auto edge = (hull.x2 - hull.x1) * heights > (hull.y2 - hull.y1) * widths ? &Box::x1 : &Box::y1;
+    const size_t left = std::min(boxes.size(), room / 2);
+    if (std::min<size_t>(work_.enough, work_.order.size()) >= kSortFromRounds)
+      std::ranges::nth_element(boxes, boxes.begin() + static_cast<ptrdiff_t>(left), {},
+                               [edge](const Placed& each) { return each.box.*edge; });
+    build(2 * node, boxes.first(left), room / 2);
+    build(2 * node + 1, boxes.subspan(left), room / 2);
+    refresh(node);
+  }
+
+  void fill_page(size_t leaf, std::span<const Placed> boxes) {
+    SoftPage& page = pages_[leaf - first_leaf_];
+    page.x1.fill(INFINITY);
+    for (size_t place = 0; place < boxes.size(); ++place) {
+      const auto& [box, row] = boxes[place];
+      page.x1[place] = box.x1;
+      page.y1[place] = box.y1;
+      page.x2[place] = box.x2;
+      page.y2[place] = box.y2;
+      page.rows[place] = row;
+      set_priority(page, place, priority_of(scores_[row], row));
+    }
+    refresh(leaf);
+  }
+
+  static HWY_INLINE void set_priority(SoftPage& page, size_t place, uint64_t priority) {
+    page.priorities[place] = priority;
+    if (priority == 0) page.x1[place] = INFINITY;  // It touches nothing.
+  }
+
+  HWY_INLINE void refresh(size_t node) {
+    nodes_[node].best = node >= first_leaf_ ? std::ranges::max(pages_[node - first_leaf_].priorities)
+                                            : std::max(nodes_[2 * node].best, nodes_[2 * node + 1].best);
+  }
+
+  HWY_INLINE uint32_t take_best() {
+    const uint64_t best = nodes_[1].best;
+    size_t node = 1;
+    while (node < first_leaf_) node = 2 * node + (nodes_[2 * node].best == best ? 0 : 1);
+    SoftPage& page = pages_[node - first_leaf_];
+    const size_t place = std::ranges::find(page.priorities, best) - page.priorities.begin();
+    set_priority(page, place, 0);
+    for (; node > 0; node /= 2) refresh(node);
+    return page.rows[place];
+  }
+
+  void decay_below(size_t node, const Box& box, uint32_t taken) {  // NOLINT(misc-no-recursion): a level each.
+    meter_.spend(kNodeCost);
+    if (node >= first_leaf_) return decay_page(node, box, taken);
+    for (const size_t child : {2 * node, 2 * node + 1}) {
+      if (nodes_[child].best != 0 && touches(nodes_[child].hull, box)) decay_below(child, box, taken);
+    }
+    refresh(node);
+  }
+
+  HWY_INLINE void decay_page(size_t leaf, const Box& box, uint32_t taken) {
+    const Candidates& candidates = work_.candidates;
+    SoftPage& page = pages_[leaf - first_leaf_];
+    const int64_t label = candidates.label(taken);
+    const uint32_t touched = touching<kPageBoxes>(page, box);
+    bool lost_best = false;
+    for (uint32_t hits = touched; hits != 0; hits &= hits - 1) {
+      const size_t place = std::countr_zero(hits);
+      const uint32_t row = page.rows[place];
+      if (candidates.label(row) != label) continue;
+      const float overlap = rule_.between(box, taken, candidates.box(row), row);
+      const float score = decayed(input_, scores_[row], overlap, candidates.threshold(row));
+      if (score == scores_[row]) continue;
+      lost_best |= page.priorities[place] == nodes_[leaf].best;
+      scores_[row] = unless_dropped(input_, score, label);
+      set_priority(page, place, priority_of(scores_[row], row));
+    }
+    if (lost_best) refresh(leaf);
+    meter_.spend(kOverlapCost * std::popcount(touched));
   }
 
   StopMeter meter_;
@@ -113,9 +165,9 @@ class Softener {
   const Suppression& work_;
   float* const scores_;
   const AnyOverlap rule_;
-  std::vector<SoftPage> pages_;  ///< By rank, as are the priorities.
-  std::vector<uint64_t> priorities_;
-  std::vector<uint64_t> tournament_;  ///< Node i is the greater of 2i and 2i + 1, and the last are the pages' best.
+  std::vector<SoftPage> pages_;
+  const size_t first_leaf_;
+  std::vector<SoftNode> nodes_;  ///< The root is 1, and the children of i are 2i and 2i + 1.
 };
 
 uint32_t soften_in_order(const Input& input, const Suppression& work, float* scores, const StopCheck& stop) {

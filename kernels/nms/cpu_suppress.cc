@@ -169,11 +169,15 @@ class Suppressor {
   HWY_INLINE bool confirms(uint32_t number, uint32_t lane) {
     const Kept& kept = kept_[number];
     if (kLabels && kept.label != group_.label(lane)) return false;
-    if constexpr (kDecidesInLanes) return true;
-    meter_.spend(kOverlapCost);
-    const Box box = group_.box(lane);
-    return rule_.suppresses(kept.box, kept.row, box, row_at(group_.rank[lane]),
-                            criterion_of(box, group_.threshold[lane]));
+    if constexpr (kDecidesInLanes) {
+      return true;
+    } else {
+      meter_.spend(kOverlapCost);
+      const uint32_t row = row_at(group_.rank[lane]);
+      const Box box = group_.box(lane);
+      return !rule_.rules_out(kept.row, row, group_.threshold[lane]) &&
+             rule_.suppresses(kept.box, kept.row, box, row, criterion_of(box, group_.threshold[lane]));
+    }
   }
 
   /// Fills the group with the next candidates that are at risk. The others on the way are kept.
@@ -237,20 +241,8 @@ class Suppressor {
     }
   }
 
-  int lowest_level() const {
-    if (!needs_lowest_level(rule_.is_plain() ? work_.candidates.iou_threshold : 0)) return 0;
-    int sum = 0;
-    int count = 0;
-    for (size_t rank = 0; rank < work_.order.size(); rank += work_.order.size() / kSampledBoxes + 1) {
-      const Box box = work_.candidates.box(row_at(rank));
-      sum += is_inert(box) ? 0 : level_of(longer_side(box));
-      count += is_inert(box) ? 0 : 1;
-    }
-    return mean_level(sum, count);
-  }
-
   void open_grid() {
-    grid_.emplace(scratch_, work_.order.size(), lowest_level());
+    grid_.emplace(scratch_, work_.order.size(), Filing(work_));
     for (uint32_t number = 0; number < kept_count_; ++number)
       grid_->add(kept_[number].box, kept_[number].label, number);
   }
@@ -264,7 +256,7 @@ class Suppressor {
     uint32_t cells_left = kGroup * kListedCells + kept_count_ / kKeptPerCell;
     for (uint32_t lane = 0; lane < group_.size; ++lane) {
       const Box box = group_.box(lane);
-      const Neighbourhood near(box, least_share(rule_, criterion_of(box, group_.threshold[lane])), grid.levels());
+      const Neighbourhood near = grid.near(box, least_share(rule_, criterion_of(box, group_.threshold[lane])));
       const bool listed = near.for_each(group_.label(lane), cells_left, [&](uint32_t hash) HWY_ATTR {
         --cells_left;
         if (counts[lane] == kListedCells) {
@@ -275,6 +267,14 @@ class Suppressor {
         return true;
       });
       if (!listed) return false;
+    }
+    if constexpr (!kDecidesInLanes) {
+      // A box lies in up to four cells, so in a pile the grid would have the rule asked about each pair several times.
+      size_t filed = 0;
+      for (uint32_t lane = 0; lane < group_.size; ++lane) {
+        for (uint32_t i = 0; i < counts[lane]; ++i) filed += grid.size(buckets[lane][i]);
+      }
+      if (filed > size_t{group_.size} * kept_count_) return false;
     }
     for (uint32_t lane = 0; lane < group_.size; ++lane) {
       for (uint32_t i = 0; i < counts[lane] && (group_.suppressor[lane] == kNobody || work_.keeper != nullptr); ++i) {

@@ -85,18 +85,22 @@ class Cells {
   int32_t left_, right_, top_, bottom_;
 };
 
-/// Where the boxes that could suppress one box are filed.
-///
-/// Their sides are within a factor `share` of its own, and they reach into its core: what is left after taking
-/// that share of its width and height off every edge.
+/// What is left of a box after taking `share` of its width and height off every edge. Its suppressors reach into it.
+WINNOW_SHARED Box core_of(const Box& box, float share) {
+  const EdgeRanges x = edge_ranges(box.x1, box.x2, share);
+  const EdgeRanges y = edge_ranges(box.y1, box.y2, share);
+  return {x.high_edge.from, y.high_edge.from, greater(x.high_edge.from, x.low_edge.to),
+          greater(y.high_edge.from, y.low_edge.to)};
+}
+
+/// Where the boxes that could suppress one box are filed: in a region, on the levels of sides within a factor `share`
+/// of its own.
 class Neighbourhood {
  public:
-  WINNOW_SHARED Neighbourhood(const Box& box, float share, Levels occupied) {
-    const EdgeRanges x = edge_ranges(box.x1, box.x2, share);
-    const EdgeRanges y = edge_ranges(box.y1, box.y2, share);
-    core_ = {x.high_edge.from, y.high_edge.from, greater(x.high_edge.from, x.low_edge.to),
-             greater(y.high_edge.from, y.low_edge.to)};
-    const float side = longer_side(box);
+  WINNOW_SHARED Neighbourhood(const Box& box, float share, Levels occupied)
+      : Neighbourhood(core_of(box, share), longer_side(box), share, occupied) {}
+
+  WINNOW_SHARED Neighbourhood(const Box& region, float side, float share, Levels occupied) : region_(region) {
     const Levels small_enough = occupied & ((Levels{2} << level_of(side / share)) - 1);
     // The lowest level may also hold boxes that are smaller than its own.
     levels_ =
@@ -108,7 +112,7 @@ class Neighbourhood {
   template <class Visit>
   WINNOW_SHARED bool for_each(int64_t label, uint64_t most_cells, Visit&& visit) const {
     for (Levels left = levels_; left != 0; left &= left - 1) {
-      const Cells cells(core_, lowest_bit(left));
+      const Cells cells(region_, lowest_bit(left));
       if (cells.count() > most_cells) return false;
       most_cells -= cells.count();
       if (!cells.for_each(label, visit)) return false;
@@ -117,7 +121,7 @@ class Neighbourhood {
   }
 
  private:
-  Box core_;
+  Box region_;
   Levels levels_;
 };
 

@@ -62,6 +62,20 @@ WINNOW_SHARED bool precedes(const Rotated& a, const Rotated& b) {
   return a.width != b.width ? a.width < b.width : a.angle < b.angle;
 }
 
+/// Whether their sides and angles alone keep `rotated_overlap` from passing the threshold. Two rectangles share no more
+/// than the smaller, nor than the parallelogram in which a strip along one crosses a strip along the other.
+WINNOW_SHARED bool is_surely_at_most(const Rotated& a, const Rotated& b, bool over_smaller, float threshold) {
+  const double smaller = lesser(area(a), area(b));
+  const double cos = fabs(b.turn.cos * a.turn.cos + b.turn.sin * a.turn.sin);
+  const double sin = fabs(b.turn.sin * a.turn.cos - b.turn.cos * a.turn.sin);
+  // What they must share, less margins far beyond the rounding of that function. A union holds the larger.
+  const double reach = double{a.width} + a.height + b.width + b.height;
+  const double needed =
+      0.99 * threshold * (over_smaller ? smaller : greater(area(a), area(b))) - 0x1p-40 * reach * reach;
+  return (smaller < needed) | (lesser(double{a.height} * b.height, double{a.width} * b.width) < needed * sin) |
+         (lesser(double{a.height} * b.width, double{a.width} * b.height) < needed * cos);
+}
+
 /// Of boxes that have area. Too long to inline at each use.
 WINNOW_SHARED_CALL float rotated_overlap(const Rotated& one, const Rotated& other, bool over_smaller) {
   const bool in_order = precedes(one, other);

@@ -78,6 +78,11 @@ class AnyOverlap {
     return touches(better, box) && between(better, better_id, box, id) > criterion.threshold;
   }
 
+  /// A quick test that spares many rotated pairs the slow one.
+  WINNOW_SHARED bool rules_out(uint32_t a_id, uint32_t b_id, float threshold) const {
+    return shapes_ != nullptr && is_surely_at_most(shapes_[a_id], shapes_[b_id], over_smaller_, threshold);
+  }
+
  private:
   bool over_smaller_;
   const Rotated* shapes_;

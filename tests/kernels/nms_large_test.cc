@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <numbers>
 
 #include "kernels/nms_fixture.h"
 #include "support/scenes.h"
@@ -36,12 +38,12 @@ Scene identical(size_t rows) {
   return scene;
 }
 
-/// Scene-wide slivers that touch but never overlap: all in one cell of the grid, and all kept.
-Scene slivers(size_t rows) {
+/// Scene-wide slivers, which are all kept. If the first half are `upright`, no shape of cell parts them.
+Scene slivers(size_t rows, size_t upright) {
   Scene scene;
   while (scene.size() < rows) {
-    const auto y = static_cast<float>(scene.size());
-    scene.add(0, y, 1e7F, y + 1, 1);
+    const auto at = static_cast<float>(scene.size());
+    scene.size() < upright ? scene.add(at, 0, at + 1, 1e7F, 1) : scene.add(0, at, 1e7F, at + 1, 1);
   }
   return scene;
 }
@@ -95,11 +97,13 @@ TEST_P(NmsLarge, AHundredThousandClassesInOnePlace) {
 
 TEST_P(NmsLarge, AChainOfAHundredThousand) { expect_kept(chain(100'000), {}, every(2, 50'000)); }
 
-TEST_P(NmsLarge, LongThinBoxes) { expect_kept(slivers(40'000), {}, every(1, 40'000)); }
+TEST_P(NmsLarge, LongThinBoxes) {
+  for (const size_t upright : {0, 20'000, 40'000}) expect_kept(slivers(40'000, upright), {}, every(1, 40'000));
+}
 
 TEST_P(NmsLarge, EndlessWorkCanBeStoppedAndTheContextGoesOn) {
   if (is_padded()) GTEST_SKIP() << "a call that does not wait cannot be stopped";
-  const Scene scene = slivers(4 * kMillion);
+  const Scene scene = slivers(4 * kMillion, 2 * kMillion);
   int asked = 0;
   EXPECT_THAT([&] { run(scene.frame(), {.return_keeper = true}, [&] { return ++asked > 20; }); },
               Fails(Code::kCancelled, "stopped"));
@@ -119,6 +123,30 @@ TEST(NmsOnTheCpu, AsksWhetherToStopHoweverTheWorkIsSpread) {
     nms(context, {boxes, scores}, {.iou_threshold = 0.9F, .box_format = BoxFormat::kCxcywha, .method = method},
         [&] { return ++asked < 0; });
     EXPECT_GE(asked, kRows * kRows / 2 / 10'000) << to_string(method);
+  }
+}
+
+TEST(NmsOnTheCpu, RotatedPilesMatchTheReferenceAtEveryThreshold) {
+  CpuContext context;
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    // Near one centre and one or two angles, so that the bound on an overlap is often nearly met.
+    Random random(seed);
+    const float thickness = std::exp2(random.between(-10, 0));
+    Scene scene;
+    while (scene.size() < 150) {
+      const float length = random.between(80, 100);
+      const float width = 100 * thickness * random.between(0.8F, 1);
+      const float angle = random.between(0, 4) * thickness;
+      const std::array lying{0.0F, 0.0F, length, width, angle};
+      const std::array standing{0.0F, 0.0F, width, length, angle + std::numbers::pi_v<float> / 2};
+      std::ranges::copy(random.one_in(2) ? lying : standing, std::back_inserter(scene.boxes));
+      scene.scores.push_back(random.between(0, 1));
+    }
+    const NmsOptions options{.iou_threshold = random.between(0, 1),
+                             .box_format = BoxFormat::kCxcywha,
+                             .return_keeper = true,
+                             .metric = random.pick({Metric::kIou, Metric::kIos})};
+    ASSERT_EQ(nms(context, scene.frame(), options), reference_nms(scene, options)) << "seed " << seed;
   }
 }
 

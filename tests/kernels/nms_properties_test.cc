@@ -77,6 +77,27 @@ TEST_P(NmsProperties, ThresholdsToTheLastBit) {
   EXPECT_EQ(run(scene.frame(), just_below), reference_nms(scene, just_below));
 }
 
+TEST_P(NmsProperties, CrowdsAtHighThresholds) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    // Whole numbers put many corners on the edges of cells, and many overlaps on the threshold.
+    Random random(seed);
+    const float stretch = random.pick({1.0F, 0x1p-20F, 1000.0F});
+    const auto whole = [&random](int64_t from, int64_t count) {
+      return static_cast<float>(from + random.below(count));
+    };
+    Scene scene;
+    while (scene.size() < 2000) {
+      const float x = whole(-8, 16);
+      const float y = whole(-8, 16);
+      const float width = whole(56, 16);
+      const float height = whole(56, 16);
+      scene.add(x * stretch, y, (x + width) * stretch, y + height, random.between(0, 1));
+    }
+    const NmsOptions options{.iou_threshold = random.pick({0.875F, 0.9F, 0.9375F}), .return_keeper = true};
+    ASSERT_EQ(run(scene.frame(), options), reference_nms(scene, options)) << "seed " << seed;
+  }
+}
+
 TEST_P(NmsProperties, ABatchGivesEachFrameItsOwnAnswer) {
   for (const size_t frames : {2, 4, 5, 40, 300}) {
     Random random(frames);

@@ -40,9 +40,14 @@ Scene transformed(Scene scene, float scale, float shift) {
   return scene;
 }
 
+Scene stretched(Scene scene, int64_t axis, float scale) {
+  for (size_t i = axis; i < scene.boxes.size(); i += 2) scene.boxes[i] *= scale;
+  return scene;
+}
+
 Scene any_boxes(Random& random, size_t rows) {
   const auto power = [&random](float low, float high) { return std::exp2(random.between(low, high)); };
-  switch (random.below(9)) {
+  switch (random.below(10)) {
     case 0: return small_integers(random, rows);
     case 1: return scattered(random, rows, 1, [&] { return std::pair{random.between(0, 2), random.between(0, 2)}; });
     case 2:
@@ -54,6 +59,11 @@ Scene any_boxes(Random& random, size_t rows) {
     case 4: return transformed(clusters(random, rows), std::exp2(std::round(random.between(-85, -40))), 0);
     case 5: return transformed(clusters(random, rows), 1, random.pick({-1e8F, 3e6F, 1e8F}));
     case 6: return clusters(random, rows, 200);
+    case 7: {
+      const int64_t axis = random.below(2);
+      const float scale = power(-50, 16);
+      return stretched(clusters(random, rows), axis, scale);
+    }
     default: return clusters(random, rows);
   }
 }
@@ -68,7 +78,8 @@ void spoil(Random& random, Scene& scene, size_t numbers) {
 }
 
 float any_iou_threshold(Random& random) {
-  return random.pick({0.0F, 1e-30F, 1e-3F, 0.25F, 1.0F / 3, 0.5F, 0.5F, 0.7F, 0.99F, 1.0F, random.between(0, 1)});
+  return random.pick(
+      {0.0F, 1e-30F, 1e-3F, 0.25F, 1.0F / 3, 0.5F, 0.5F, 0.7F, 0.88F, 0.99F, 1.0F, random.between(0, 1)});
 }
 
 }  // namespace

@@ -108,9 +108,11 @@ def test_a_log_that_nobody_reads(pair, reader):
 
 
 def lines(count):
-    """As wide as the scene and never overlapping, so that every pair is compared."""
+    """Half as wide as the scene and half as high, so that every pair is compared."""
     top = np.arange(count, dtype=np.float32)
-    return np.column_stack([0 * top, top, 0 * top + count, top + 1]), np.ones_like(top)
+    boxes = np.column_stack([0 * top, top, 0 * top + count, top + 1])
+    boxes[: count // 2] = boxes[: count // 2, [1, 0, 3, 2]]
+    return boxes, np.ones_like(top)
 
 
 def star(count):
@@ -132,7 +134,7 @@ def test_a_cameras_calls_pass_slow_ones_whatever_was_estimated(serve, scene, slo
             wide, ones = lines(32_767)
             calls = [threads.submit(client.nms_frames, [wide] * 6, [ones] * 6) for _ in range(2)]
         else:
-            calls = [threads.submit(client.nms, *star(20_000), box_format="cxcywha") for _ in range(2)]
+            calls = [threads.submit(client.nms, *star(60_000), box_format="cxcywha") for _ in range(2)]
         server.await_gain(before, "routed_total", 2)
         client.detect(head, "yolov8")
         client.nms(rotated, scores, box_format="cxcywha")

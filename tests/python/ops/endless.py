@@ -14,9 +14,11 @@ import winnow_ops
 
 
 def slivers(n):
-    """Boxes as wide as the scene that never overlap: all are kept, and each must be compared with all the others."""
+    """Half as wide as the scene and half as high: all are kept, and each must be compared with all the others."""
     top = np.arange(n, dtype=np.float32)
-    return np.column_stack([np.zeros_like(top), top, np.full_like(top, n), top + 1]), np.ones_like(top)
+    boxes = np.column_stack([np.zeros_like(top), top, np.full_like(top, n), top + 1])
+    boxes[: n // 2] = boxes[: n // 2, [1, 0, 3, 2]]
+    return boxes, np.ones_like(top)
 
 
 def main(place):

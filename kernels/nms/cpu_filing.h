@@ -1,0 +1,74 @@
+#pragma once
+
+// How the CPU fits the square cells of grid.h to one frame. Whatever it chooses, every suppressor is found.
+
+#include <cmath>
+
+#include "nms/cpu_steps.h"
+#include "nms/grid.h"
+
+namespace winnow::suppression {
+
+class Filing {
+ public:
+  explicit Filing(const Suppression& work) {
+    const Candidates& candidates = work.candidates;
+    const float least_share = candidates.rule<AnyOverlap>().is_plain() ? candidates.iou_threshold : 0;
+    const int aspect =
+        sampled_mean(work, [](const Box& box) { return exponent(box.x2 - box.x1) - exponent(box.y2 - box.y1); });
+    if (std::abs(aspect) >= kLeastAspect)
+      (aspect > 0 ? x_scale_ : y_scale_) = std::ldexp(1.0F, -std::min(std::abs(aspect), kMostAspect));
+    by_corner_ = least_share >= kByCornerFrom && candidates.iou_thresholds == nullptr;
+    if (needs_lowest_level(least_share))
+      lowest_level_ = sampled_mean(work, [this](const Box& box) { return level_of(side(box)); });
+  }
+
+  WINNOW_SHARED int level(const Box& box) const { return greater(level_of(side(box)), lowest_level_); }
+
+  /// One to four.
+  WINNOW_SHARED Cells homes(const Box& box) const {
+    return {scaled(by_corner_ ? Box{box.x1, box.y1, box.x1, box.y1} : box), level(box)};
+  }
+
+  WINNOW_SHARED Neighbourhood near(const Box& box, float share, Levels occupied) const {
+    const Range x = edge_ranges(box.x1, box.x2, share).low_edge;
+    const Range y = edge_ranges(box.y1, box.y2, share).low_edge;
+    return {scaled(by_corner_ ? Box{x.from, y.from, x.to, y.to} : core_of(box, share)), side(box), share, occupied};
+  }
+
+ private:
+  /// Powers of two. Boxes that are typically so much longer one way get cells of their own shape.
+  static constexpr int kLeastAspect = 3;
+  static constexpr int kMostAspect = 40;
+  /// From this threshold a suppressor's top left corner is so near a box's own that it pays to file that point alone,
+  /// in cells of a quarter the side.
+  static constexpr float kByCornerFrom = 0.875F;
+
+  static int exponent(float length) { return static_cast<int>(bits_as<uint32_t>(length) >> 23); }
+
+  static int sampled_mean(const Suppression& work, const auto& number_of) {
+    int sum = 0;
+    int count = 0;
+    for (size_t rank = 0; rank < work.order.size(); rank += work.order.size() / kSampledBoxes + 1) {
+      const Box box = work.candidates.box(static_cast<uint32_t>(work.order[rank]));
+      if (!is_inert(box)) sum += number_of(box), ++count;
+    }
+    return sum < 0 ? -mean_level(-sum, count) : mean_level(sum, count);
+  }
+
+  WINNOW_SHARED float side(const Box& box) const {
+    return greater((box.x2 - box.x1) * x_scale_, (box.y2 - box.y1) * y_scale_);
+  }
+
+  WINNOW_SHARED Box scaled(const Box& region) const {
+    const float x = by_corner_ ? 4 * x_scale_ : x_scale_;
+    const float y = by_corner_ ? 4 * y_scale_ : y_scale_;
+    return {region.x1 * x, region.y1 * y, region.x2 * x, region.y2 * y};
+  }
+
+  float x_scale_ = 1, y_scale_ = 1;  ///< Powers of two, at most 1, so that no box outgrows the top level.
+  bool by_corner_;
+  int lowest_level_ = 0;
+};
+
+}  // namespace winnow::suppression
