@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "common/stop.h"
 #include "nms/grid.h"
+#include "nms/rules.h"
 
 namespace winnow::fusion {
 
@@ -25,7 +27,9 @@ struct Cluster {
 class Clusters {
  public:
   Clusters(size_t most, double iou_threshold, StopMeter& meter)
-      : iou_threshold_(iou_threshold), meter_(meter), buckets_(most + 1) {}
+      : iou_threshold_(iou_threshold), meter_(meter), buckets_(most + 1) {
+    clusters_.reserve(most);
+  }
 
   const std::vector<Cluster>& all() const { return clusters_; }
 
@@ -38,12 +42,18 @@ class Clusters {
     x1 += score * box.x1, y1 += score * box.y1, x2 += score * box.x2, y2 += score * box.y2;
     cluster.score_sum += score;
     const auto mean = [&cluster](double sum) { return static_cast<float>(sum / cluster.score_sum); };
+    const suppression::Cells before = homes(cluster.box);
     if (!is_new) cluster.box = {mean(x1), mean(y1), mean(x2), mean(y2)};
-    file(number, is_new);
+    if (is_new || homes(cluster.box) != before) file(number, is_new);
     return number;
   }
 
  private:
+  static_assert(4 * kMaxNmsRows < UINT32_MAX, "A row makes up to four entries.");
+  struct Entry {
+    uint32_t cluster, next;
+  };
+
   static double iou(const Box& a, const Box& b) {
     const auto length = [](float low, float high) { return std::max(double{high} - low, 0.0); };
     const auto area = [&](const Box& box) { return length(box.x1, box.x2) * length(box.y1, box.y2); };
@@ -52,7 +62,9 @@ class Clusters {
     return shared == 0 ? 0 : shared / (area(a) + area(b) - shared);
   }
 
-  std::vector<uint32_t>& bucket(uint32_t hash) { return buckets_[suppression::bucket_of(hash, buckets_.size())]; }
+  static suppression::Cells homes(const Box& box) { return {box, home_level(box, 0)}; }
+
+  uint32_t& bucket(uint32_t hash) { return buckets_[suppression::bucket_of(hash, buckets_.size())]; }
 
   /// The oldest of those that tie.
   std::optional<uint32_t> best_match(const Box& box, int64_t label) {
@@ -60,14 +72,15 @@ class Clusters {
     double most = iou_threshold_;
     const auto compare = [&](uint32_t number) {
       meter_.spend(kCompareCost);
-      const double overlap = clusters_[number].label == label ? iou(clusters_[number].box, box) : 0;
+      if (!(touches(clusters_[number].box, box) & (clusters_[number].label == label))) return;
+      const double overlap = iou(clusters_[number].box, box);
       if (overlap > most || (best && overlap == most && number < *best)) best = number, most = overlap;
     };
     const float share = least_iou_share(criterion_of(box, static_cast<float>(iou_threshold_)));
     const bool is_pruned =
         suppression::Neighbourhood(box, share, levels_).for_each(label, clusters_.size(), [&](uint32_t hash) {
           meter_.spend(kCompareCost);
-          std::ranges::for_each(bucket(hash), compare);
+          for (uint32_t at = bucket(hash); at != 0; at = entries_[at].next) compare(entries_[at].cluster);
           return true;
         });
     for (uint32_t number = 0; !is_pruned && number < clusters_.size(); ++number) compare(number);
@@ -77,11 +90,11 @@ class Clusters {
   void file(uint32_t number, bool is_new) {
     const Cluster& cluster = clusters_[number];
     if (cluster.box.x1 == cluster.box.x2 || cluster.box.y1 == cluster.box.y2) return;  // Nothing overlaps it.
-    const int level = home_level(cluster.box, 0);
-    levels_ |= suppression::Levels{1} << level;
-    suppression::Cells(cluster.box, level).for_each(cluster.label, [&](uint32_t hash) {
-      std::vector<uint32_t>& numbers = bucket(hash);
-      if (is_new || std::ranges::find(numbers, number) == numbers.end()) numbers.push_back(number);
+    levels_ |= suppression::Levels{1} << home_level(cluster.box, 0);
+    homes(cluster.box).for_each(cluster.label, [&](uint32_t hash) {
+      uint32_t at = is_new ? 0 : bucket(hash);
+      while (at != 0 && entries_[at].cluster != number) at = entries_[at].next;
+      if (at == 0) entries_.push_back({number, std::exchange(bucket(hash), static_cast<uint32_t>(entries_.size()))});
       return true;
     });
   }
@@ -91,7 +104,8 @@ class Clusters {
   const double iou_threshold_;
   StopMeter& meter_;
   std::vector<Cluster> clusters_;
-  std::vector<std::vector<uint32_t>> buckets_;
+  std::vector<uint32_t> buckets_;        ///< The first entry of each.
+  std::vector<Entry> entries_{Entry{}};  ///< The first ends every list.
   suppression::Levels levels_ = 0;
 };
 

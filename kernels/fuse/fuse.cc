@@ -1,5 +1,6 @@
 #include "winnow/kernels/fuse.h"
 
+#include <functional>
 #include <numeric>
 #include <utility>
 
@@ -43,6 +44,8 @@ std::vector<Member> read_members(std::span<const NmsFrame> models, const FuseOpt
                                  std::span<const double> weights, FuseResult& result, StopMeter& meter) {
   using namespace suppression;
   std::vector<Member> members;
+  members.reserve(
+      std::transform_reduce(models.begin(), models.end(), size_t{0}, std::plus(), std::mem_fn(&NmsFrame::rows)));
   Doubts doubts{};
   uint32_t first_row = 0;
   for (uint32_t model = 0; model < models.size(); ++model) {
@@ -156,8 +159,10 @@ FuseResult fuse(std::span<const NmsFrame> models, const FuseOptions& options, co
   std::vector<Member> members = read_members(models, options, weights, result, meter);
 
   Clusters clusters(members.size(), options.iou_threshold, meter);
-  for (const uint32_t index : best_first(members.size(), [&](uint32_t i) { return members[i].score; })) {
-    Member& member = members[index];
+  const std::vector<uint32_t> order = best_first(members.size(), [&](uint32_t i) { return members[i].score; });
+  for (size_t rank = 0; rank < order.size(); ++rank) {
+    __builtin_prefetch(&members[order[std::min(rank + 8, order.size() - 1)]]);
+    Member& member = members[order[rank]];
     member.cluster = clusters.add(member.box, member.label, member.score);
   }
 

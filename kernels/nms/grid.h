@@ -57,6 +57,8 @@ class Cells {
     bottom_ = index(region.y2 * scale);
   }
 
+  bool operator==(const Cells&) const = default;
+
   WINNOW_SHARED uint64_t count() const {
     return static_cast<uint64_t>(right_ - left_ + 1) * static_cast<uint64_t>(bottom_ - top_ + 1);
   }
