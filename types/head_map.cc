@@ -329,7 +329,8 @@ class Mapper {
         plane_of(*input_.prototypes, "prototypes", static_cast<int64_t>(element_count({rows, columns})), count, last),
         static_cast<uint32_t>(count), static_cast<uint32_t>(columns), static_cast<uint32_t>(rows), 0};
     // Axes in another order often fit the head too. The shape of the network, to within a cell, gives them away.
-    const auto [width, height] = options_.network_size.value_or(ImageSize{});
+    const int64_t width = options_.network_size.value_or(ImageSize{}).width;
+    const int64_t height = options_.network_size.value_or(ImageSize{}).height;
     const auto covers = [&](int64_t across, int64_t down) {
       return std::abs(across * height - down * width) <= std::max(width, height);
     };

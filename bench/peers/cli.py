@@ -12,10 +12,10 @@ from pathlib import Path
 from . import (
     detect_cases,
     export_cases,
-    machine,
-    markdown,
     fuse_cases,
     growth_cases,
+    machine,
+    markdown,
     mask_cases,
     merge_cases,
     nms_cases,

@@ -70,6 +70,14 @@ def test_rows_past_a_count_are_never_read(place, scene):
             assert_array_equal(place.get(getattr(padded, name))[frame, : len(kept)], given[frame, kept])
 
 
+def test_the_masks_of_no_images_have_an_images_shape(place):
+    head, prototypes = place.put(np.zeros((0, 7, 300), np.float32)), place.put(np.zeros((0, 2, 12, 16), np.float32))
+    found = winnow_ops.detect_padded(
+        head, "yolov8", prototypes=prototypes, masks="dense", max_output=3, network_wh=(64, 48)
+    )
+    assert tuple(found.masks.shape) == (0, 3, 48, 64)
+
+
 def test_no_images_and_no_rows(place):
     assert place.get(winnow_ops.detect_padded(place.put(heads(0, [1])[:0]), "yolov8", max_output=7).boxes).shape == (
         0,
