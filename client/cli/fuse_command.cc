@@ -1,23 +1,42 @@
 #include <iostream>
 #include <map>
+#include <set>
 
 #include "cli/calls.h"
 #include "cli/print.h"
 #include "cli/terminal.h"
+#include "files/labels.h"
 
 namespace winnow::cli {
 namespace {
 
-/// Numbers names in the order in which they first come.
-struct Names {
-  size_t number_of(const std::string& name) {
-    const auto [entry, is_new] = numbers.try_emplace(name, list.size());
+/// Numbers the files' names for their images, or for their classes, in the order in which they first come.
+class Names {
+ public:
+  size_t number_of(const std::string& name, size_t model) {
+    const auto [entry, is_new] = first_uses_.try_emplace(name, list.size(), model);
     if (is_new) list.push_back(name);
-    return entry->second;
+    const auto [number, first_model] = entry->second;
+    naming_.insert(model);
+    if (first_model != model) sharing_.insert({first_model, model});
+    return number;
   }
 
-  std::map<std::string, size_t> numbers;
+  /// Boxes are fused only under one name, so two spellings would lower every score in silence.
+  void note_mismatches(const std::string& kind, const std::vector<std::string>& paths) const {
+    if (naming_.size() < 2) return;
+    files::note_lookalikes(list, "the files", note);
+    for (const size_t model : naming_) {
+      if (!sharing_.contains(model))
+        note(concat(files::name_of(paths[model]), ": no other file has any ", kind, " that it names"));
+    }
+  }
+
   std::vector<std::string> list;
+
+ private:
+  std::map<std::string, std::pair<size_t, size_t>> first_uses_;  ///< The number, and the model.
+  std::set<size_t> naming_, sharing_;                            ///< Models.
 };
 
 /// The files, with one numbering of their images and of their classes.
@@ -28,11 +47,15 @@ class Ensemble {
       files::Boxes& file = files_.emplace_back(read_aloud(files::read_boxes, path, arguments.read));
       parts_.emplace_back();
       if (file.scores.empty()) continue;
-      check_like_the_first(files_.size() - 1);
-      for (int32_t& label : file.classes) label = static_cast<int32_t>(classes.number_of(file.class_names[label]));
-      for (const files::Image& image : file.images) parts_.back()[images.number_of(image.name)] = image;
+      const size_t model = files_.size() - 1;
+      check_like_the_first(model);
+      for (int32_t& label : file.classes)
+        label = static_cast<int32_t>(classes.number_of(file.class_names[label], model));
+      for (const files::Image& image : file.images) parts_.back()[images.number_of(image.name, model)] = image;
     }
-    if (images.list.empty()) images.number_of("");
+    if (images.list.empty()) images.number_of("", 0);
+    images.note_mismatches("image", paths_);
+    classes.note_mismatches("class", paths_);
   }
 
   BoxFormat format() const { return files_[first_.value_or(0)].format; }
@@ -157,7 +180,7 @@ void run_fuse(Client& client, const FuseArguments& arguments, const OutputFlags&
     summary.dropped += result.dropped;
   }
 
-  note_warnings(results, files::name_of(arguments.paths[0]));
+  note_warnings(results, "one of the files");
   if (output.writes_json_file()) {
     write_file(output.rows_path, [&](std::ostream& out) { write_fused_as_coco(out, ensemble, rows); });
   } else if (!output.rows_path.empty()) {

@@ -56,19 +56,19 @@ std::string gist_of(const std::string& name) {
   return gist;
 }
 
-/// They may be meant to differ, as the classes of a text reader are, so this is no error.
-void note_lookalikes(std::span<const std::string> names, const std::string& column, const ReadOptions& options) {
+}  // namespace
+
+void note_lookalikes(std::span<const std::string> names, const std::string& where,
+                     const std::function<void(const std::string&)>& note) {
   std::unordered_map<std::string, std::string_view> by_gist;
   size_t notes = 0;
   for (const std::string& name : names) {
     const auto [entry, is_new] = by_gist.try_emplace(gist_of(name), name);
     if (is_new) continue;
-    options.note(concat(quote(entry->second), " and ", quote(name), " in column ", column, " are taken to differ"));
+    note(concat(quote(entry->second), " and ", quote(name), " in ", where, " are taken to differ"));
     if (++notes == kMostNotes) return;
   }
 }
-
-}  // namespace
 
 void Labels::add(std::string_view text) {
   auto& [of_row, names] = spellings_;
@@ -94,7 +94,7 @@ Labels::Numbered Labels::finish(char decimal_mark, const Source& source, const R
     }
   }
   for (int32_t& label : out.of_row) label = renumbered[label];
-  note_lookalikes(out.names, column_, options);
+  note_lookalikes(out.names, "column " + column_, options.note);
   return out;
 }
 

@@ -8,6 +8,11 @@
 
 namespace winnow::files {
 
+/// Tells of names that differ only by a slip. They may be meant to, as the classes of a text reader are, so this is no
+/// error.
+void note_lookalikes(std::span<const std::string> names, const std::string& where,
+                     const std::function<void(const std::string&)>& note);
+
 /// A column of classes or images. They stay text, so that no id is too large and a word is as good as a number.
 class Labels {
  public:

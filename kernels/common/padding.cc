@@ -27,8 +27,8 @@ Error status_error(ImageStatus status, int64_t detail, const char* row, const ch
     case ImageStatus::kFractionalClass: return refused("the class is not ", whole_class);
     case ImageStatus::kNoWeight:
       return refused(
-                 "merge_weighted and fuse need positive, finite scores; set score_threshold to 0 to leave out those "
-                 "that are not positive")
+                 "merge_weighted and fuse need positive, finite scores; a score_threshold of 0 leaves out those that "
+                 "are not positive")
           .about("score_threshold");
     case ImageStatus::kPastCapacity:
       return Error(Code::kResourceExhausted,

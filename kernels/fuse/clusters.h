@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/stop.h"
-#include "nms/grid.h"
+#include "nms/cpu_filing.h"
 #include "nms/rules.h"
 
 namespace winnow::fusion {
@@ -26,8 +26,8 @@ struct Cluster {
 /// They are filed in the cells of nms/grid.h. One that moves is filed in its new cells too, and stays in the old.
 class Clusters {
  public:
-  Clusters(size_t most, double iou_threshold, StopMeter& meter)
-      : iou_threshold_(iou_threshold), meter_(meter), buckets_(most + 1) {
+  Clusters(size_t most, const suppression::Filing& filing, double iou_threshold, StopMeter& meter)
+      : filing_(filing), iou_threshold_(iou_threshold), meter_(meter), buckets_(most + 1) {
     clusters_.reserve(most);
   }
 
@@ -42,9 +42,9 @@ class Clusters {
     x1 += score * box.x1, y1 += score * box.y1, x2 += score * box.x2, y2 += score * box.y2;
     cluster.score_sum += score;
     const auto mean = [&cluster](double sum) { return static_cast<float>(sum / cluster.score_sum); };
-    const suppression::Cells before = homes(cluster.box);
+    const suppression::Cells before = filing_.homes(cluster.box);
     if (!is_new) cluster.box = {mean(x1), mean(y1), mean(x2), mean(y2)};
-    if (is_new || homes(cluster.box) != before) file(number, is_new);
+    if (is_new || filing_.homes(cluster.box) != before) file(number, is_new);
     return number;
   }
 
@@ -62,8 +62,6 @@ class Clusters {
     return shared == 0 ? 0 : shared / (area(a) + area(b) - shared);
   }
 
-  static suppression::Cells homes(const Box& box) { return {box, home_level(box, 0)}; }
-
   uint32_t& bucket(uint32_t hash) { return buckets_[suppression::bucket_of(hash, buckets_.size())]; }
 
   /// The oldest of those that tie.
@@ -77,12 +75,11 @@ class Clusters {
       if (overlap > most || (best && overlap == most && number < *best)) best = number, most = overlap;
     };
     const float share = least_iou_share(criterion_of(box, static_cast<float>(iou_threshold_)));
-    const bool is_pruned =
-        suppression::Neighbourhood(box, share, levels_).for_each(label, clusters_.size(), [&](uint32_t hash) {
-          meter_.spend(kCompareCost);
-          for (uint32_t at = bucket(hash); at != 0; at = entries_[at].next) compare(entries_[at].cluster);
-          return true;
-        });
+    const bool is_pruned = filing_.near(box, share, levels_).for_each(label, clusters_.size(), [&](uint32_t hash) {
+      meter_.spend(kCompareCost);
+      for (uint32_t at = bucket(hash); at != 0; at = entries_[at].next) compare(entries_[at].cluster);
+      return true;
+    });
     for (uint32_t number = 0; !is_pruned && number < clusters_.size(); ++number) compare(number);
     return best;
   }
@@ -90,8 +87,8 @@ class Clusters {
   void file(uint32_t number, bool is_new) {
     const Cluster& cluster = clusters_[number];
     if (cluster.box.x1 == cluster.box.x2 || cluster.box.y1 == cluster.box.y2) return;  // Nothing overlaps it.
-    levels_ |= suppression::Levels{1} << home_level(cluster.box, 0);
-    homes(cluster.box).for_each(cluster.label, [&](uint32_t hash) {
+    levels_ |= suppression::Levels{1} << filing_.level(cluster.box);
+    filing_.homes(cluster.box).for_each(cluster.label, [&](uint32_t hash) {
       uint32_t at = is_new ? 0 : bucket(hash);
       while (at != 0 && entries_[at].cluster != number) at = entries_[at].next;
       if (at == 0) entries_.push_back({number, std::exchange(bucket(hash), static_cast<uint32_t>(entries_.size()))});
@@ -101,6 +98,7 @@ class Clusters {
 
   static constexpr size_t kCompareCost = 5;  // Nanoseconds.
 
+  const suppression::Filing filing_;
   const double iou_threshold_;
   StopMeter& meter_;
   std::vector<Cluster> clusters_;

@@ -46,9 +46,11 @@ std::vector<Member> read_members(std::span<const NmsFrame> models, const FuseOpt
   std::vector<Member> members;
   members.reserve(
       std::transform_reduce(models.begin(), models.end(), size_t{0}, std::plus(), std::mem_fn(&NmsFrame::rows)));
-  Doubts doubts{};
+  WarningSet warnings = 0;
   uint32_t first_row = 0;
   for (uint32_t model = 0; model < models.size(); ++model) {
+    Doubts doubts{};
+    const size_t earlier = members.size();
     const std::vector<Shift> shifts = shift_table(models[model]);
     const Input input = input_of(models[model], {}, reading_options(options), nullptr, shifts.data());
     for (uint32_t index = 0; index < input.rows; ++index) {
@@ -61,9 +63,10 @@ std::vector<Member> read_members(std::span<const NmsFrame> models, const FuseOpt
       doubts.count(row);
     }
     first_row += input.rows;
+    warnings |= doubts.warnings(static_cast<uint32_t>(members.size() - earlier));
   }
   result.clusters.assign(first_row, -1);
-  result.warnings = warnings_in(doubts.warnings(static_cast<uint32_t>(members.size())));
+  result.warnings = warnings_in(warnings);
   return members;
 }
 
@@ -158,7 +161,9 @@ FuseResult fuse(std::span<const NmsFrame> models, const FuseOptions& options, co
   FuseResult result;
   std::vector<Member> members = read_members(models, options, weights, result, meter);
 
-  Clusters clusters(members.size(), options.iou_threshold, meter);
+  const suppression::Filing filing(
+      members.size(), [&](size_t i) { return members[i].box; }, static_cast<float>(options.iou_threshold), true);
+  Clusters clusters(members.size(), filing, options.iou_threshold, meter);
   const std::vector<uint32_t> order = best_first(members.size(), [&](uint32_t i) { return members[i].score; });
   for (size_t rank = 0; rank < order.size(); ++rank) {
     __builtin_prefetch(&members[order[std::min(rank + 8, order.size() - 1)]]);

@@ -2,25 +2,25 @@
 
 // How the CPU fits the square cells of grid.h to one frame. Whatever it chooses, every suppressor is found.
 
+#include <algorithm>
 #include <cmath>
 
-#include "nms/cpu_steps.h"
 #include "nms/grid.h"
 
 namespace winnow::suppression {
 
 class Filing {
  public:
-  explicit Filing(const Suppression& work) {
-    const Candidates& candidates = work.candidates;
-    const float least_share = candidates.rule<AnyOverlap>().is_plain() ? candidates.iou_threshold : 0;
-    const int aspect =
-        sampled_mean(work, [](const Box& box) { return exponent(box.x2 - box.x1) - exponent(box.y2 - box.y1); });
+  /// For `count` boxes, which `box_at(i)` gives. `least_share` is as in rules.h; unless `is_for_all`, some have
+  /// another.
+  Filing(size_t count, const auto& box_at, float least_share, bool is_for_all)
+      : by_corner_(is_for_all && least_share >= kByCornerFrom) {
+    const int aspect = sampled_mean(
+        count, box_at, [](const Box& box) { return exponent(box.x2 - box.x1) - exponent(box.y2 - box.y1); });
     if (std::abs(aspect) >= kLeastAspect)
       (aspect > 0 ? x_scale_ : y_scale_) = std::ldexp(1.0F, -std::min(std::abs(aspect), kMostAspect));
-    by_corner_ = least_share >= kByCornerFrom && candidates.iou_thresholds == nullptr;
     if (needs_lowest_level(least_share))
-      lowest_level_ = sampled_mean(work, [this](const Box& box) { return level_of(side(box)); });
+      lowest_level_ = sampled_mean(count, box_at, [this](const Box& box) { return level_of(side(box)); });
   }
 
   WINNOW_SHARED int level(const Box& box) const { return greater(level_of(side(box)), lowest_level_); }
@@ -46,11 +46,11 @@ class Filing {
 
   static int exponent(float length) { return static_cast<int>(bits_as<uint32_t>(length) >> 23); }
 
-  static int sampled_mean(const Suppression& work, const auto& number_of) {
+  static int sampled_mean(size_t boxes, const auto& box_at, const auto& number_of) {
     int sum = 0;
     int count = 0;
-    for (size_t rank = 0; rank < work.order.size(); rank += work.order.size() / kSampledBoxes + 1) {
-      const Box box = work.candidates.box(static_cast<uint32_t>(work.order[rank]));
+    for (size_t i = 0; i < boxes; i += boxes / kSampledBoxes + 1) {
+      const Box box = box_at(i);
       if (!is_inert(box)) sum += number_of(box), ++count;
     }
     return sum < 0 ? -mean_level(-sum, count) : mean_level(sum, count);

@@ -22,7 +22,7 @@ HWY_BEFORE_NAMESPACE();
 namespace winnow::suppression::HWY_NAMESPACE {
 
 constexpr uint32_t kPageBoxes = 32;
-constexpr size_t kSortFromRounds = 256;  // Fewer do not repay the sorting of boxes by place.
+constexpr size_t kSortFromRounds = 640;  // Fewer do not repay the sorting of boxes by place.
 constexpr size_t kNodeCost = 8;          // Nanoseconds, for the StopMeter.
 
 struct alignas(64) SoftPage {
@@ -31,9 +31,11 @@ struct alignas(64) SoftPage {
   std::array<uint32_t, kPageBoxes> rows;
 };
 
+constexpr Box kNoHull{INFINITY, INFINITY, -INFINITY, -INFINITY};
+
 struct SoftNode {
-  Box hull;
-  uint64_t best;
+  Box hull = kNoHull;
+  uint64_t best = 0;
 };
 
 class Softener {
@@ -73,25 +75,33 @@ class Softener {
   void build(size_t node, std::span<Placed> boxes, size_t room) {  // NOLINT(misc-no-recursion): a level each.
     if (boxes.empty()) return;
     meter_.spend(kNodeCost * boxes.size());
-    Box hull = boxes[0].box;
+    if (node >= first_leaf_) return fill_page(node, boxes);
+    const size_t left = std::min(boxes.size(), room / 2);
+    if (std::min<size_t>(work_.enough, work_.order.size()) >= kSortFromRounds) part(boxes, left);
+    build(2 * node, boxes.first(left), room / 2);
+    build(2 * node + 1, boxes.subspan(left), room / 2);
+    nodes_[node].hull = joined(nodes_[2 * node].hull, nodes_[2 * node + 1].hull);
+    refresh(node);
+  }
+
+  /// Along the axis on which more of a sample of the boxes would fit side by side.
+  static void part(std::span<Placed> boxes, size_t left) {
+    Box hull = kNoHull;
     float widths = 0;
     float heights = 0;
-    for (const auto& [box, row] : boxes) {
-      hull = {lesser(hull.x1, box.x1), lesser(hull.y1, box.y1), greater(hull.x2, box.x2), greater(hull.y2, box.y2)};
+    for (size_t i = 0; i < boxes.size(); i += boxes.size() / kPageBoxes + 1) {
+      const Box& box = boxes[i].box;
+      hull = joined(hull, box);
       widths += box.x2 - box.x1;
       heights += box.y2 - box.y1;
     }
-    nodes_[node].hull = hull;
-    if (node >= first_leaf_) return fill_page(node, boxes);
-    // Along the axis on which more of its boxes would fit side by side.
     const auto edge = (hull.x2 - hull.x1) * heights > (hull.y2 - hull.y1) * widths ? &Box::x1 : &Box::y1;
-    const size_t left = std::min(boxes.size(), room / 2);
-    if (std::min<size_t>(work_.enough, work_.order.size()) >= kSortFromRounds)
-      std::ranges::nth_element(boxes, boxes.begin() + static_cast<ptrdiff_t>(left), {},
-                               [edge](const Placed& each) { return each.box.*edge; });
-    build(2 * node, boxes.first(left), room / 2);
-    build(2 * node + 1, boxes.subspan(left), room / 2);
-    refresh(node);
+    std::ranges::nth_element(boxes, boxes.begin() + static_cast<ptrdiff_t>(left), {},
+                             [edge](const Placed& each) { return each.box.*edge; });
+  }
+
+  static HWY_INLINE Box joined(const Box& a, const Box& b) {
+    return {lesser(a.x1, b.x1), lesser(a.y1, b.y1), greater(a.x2, b.x2), greater(a.y2, b.y2)};
   }
 
   void fill_page(size_t leaf, std::span<const Placed> boxes) {
@@ -104,6 +114,7 @@ class Softener {
       page.x2[place] = box.x2;
       page.y2[place] = box.y2;
       page.rows[place] = row;
+      nodes_[leaf].hull = joined(nodes_[leaf].hull, box);
       set_priority(page, place, priority_of(scores_[row], row));
     }
     refresh(leaf);
@@ -133,7 +144,7 @@ class Softener {
   void decay_below(size_t node, const Box& box, uint32_t taken) {  // NOLINT(misc-no-recursion): a level each.
     meter_.spend(kNodeCost);
     if (node >= first_leaf_) return decay_page(node, box, taken);
-    for (const size_t child : {2 * node, 2 * node + 1}) {
+    for (size_t child = 2 * node; child < 2 * node + 2; ++child) {
       if (nodes_[child].best != 0 && touches(nodes_[child].hull, box)) decay_below(child, box, taken);
     }
     refresh(node);

@@ -242,7 +242,11 @@ class Suppressor {
   }
 
   void open_grid() {
-    grid_.emplace(scratch_, work_.order.size(), Filing(work_));
+    const Candidates& candidates = work_.candidates;
+    const auto box_at = [&](size_t rank) { return candidates.box(row_at(rank)); };
+    const float share = rule_.is_plain() ? candidates.iou_threshold : 0;
+    grid_.emplace(scratch_, work_.order.size(),
+                  Filing(work_.order.size(), box_at, share, candidates.iou_thresholds == nullptr));
     for (uint32_t number = 0; number < kept_count_; ++number)
       grid_->add(kept_[number].box, kept_[number].label, number);
   }

@@ -46,8 +46,10 @@ def naive_clusters(boxes, scores, classes, weights, threshold):
     return {frozenset(each["members"]): each["box"].tolist() for each in clusters}
 
 
-@pytest.mark.parametrize("threshold", [0, 0.05, 0.3, 0.55, 0.8, 1])
-@pytest.mark.parametrize(("scale", "sides"), [(1, (0.03, 0.3)), (5000, (0.0005, 0.6))])
+@pytest.mark.parametrize("threshold", [0, 0.05, 0.3, 0.55, 0.8, 0.875, 1])
+@pytest.mark.parametrize(
+    ("scale", "sides"), [(1, (0.03, 0.3)), (5000, (0.0005, 0.6)), (np.float32([5000, 1] * 2), (0.03, 0.3))]
+)
 def test_against_the_reference(api, once, scale, sides, threshold):
     boxes, scores, classes = ensemble(1, sides=sides)
     boxes, scores, weights = (

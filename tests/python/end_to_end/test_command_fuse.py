@@ -57,3 +57,20 @@ def test_tables_with_named_classes(fuse):
 def test_refusals(fuse, second, flags, words):
     done = fuse(FIRST, second, flags=flags)
     assert (done.returncode, words in done.stderr) == (1, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [
+        ("Cat,1", "'Cat' in the files are taken to differ"),
+        ("cat,001", "'001' in the files are taken to differ"),
+        ("3,1", "model1: no other file has any class that it names"),
+        ("cat,a.jpg", "model1: no other file has any image that it names"),
+        ("cat,1", None),
+    ],
+)
+def test_names_that_keep_boxes_apart_get_a_note(fuse, names, words):
+    start = "x1,y1,x2,y2,score,class,image\n0,0,8,8,0.5,"
+    done = fuse(start + "cat,1\n", start + names + "\n")
+    assert done.returncode == 0
+    assert words in done.stderr.replace('"', "'") if words else not done.stderr

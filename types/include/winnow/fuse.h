@@ -26,7 +26,7 @@ struct FuseOptions {
   double iou_threshold = 0.55;    ///< A box joins the cluster that it overlaps most, if by more than this.
   float score_threshold = 0;      ///< Only scores above this, before weighting, take part.
   FusedScore scoring = FusedScore::kAvg;
-  bool allows_overflow = false;  ///< For `kAvg`: n stands for min(n, M), so that a score may pass 1.
+  bool allows_overflow = false;  ///< For `kAvg`: n stands for min(n, M).
   BoxFormat box_format = BoxFormat::kXyxy;
   InvalidRows invalid = InvalidRows::kReject;
 };

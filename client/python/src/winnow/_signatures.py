@@ -237,7 +237,7 @@ def fuse(
         iou_threshold: A box joins the cluster that it overlaps most, if by more than this.
         score_threshold: Only scores above this, before weighting, take part.
         scoring: How a cluster is scored: "avg", "max", "box_and_model_avg" or "absent_model_aware_avg".
-        allows_overflow: For "avg": count every member, even more than one a model, so that a score may pass 1.
+        allows_overflow: For "avg": count every member, even more than one a model.
         box_format: As for `nms`, but not rotated.
         invalid: As for `nms`.
         timeout: Seconds, in place of the client's.
