@@ -46,6 +46,7 @@ def traffic(server):
     nms(
         server.target, "cx,cy,w,h,angle,score\n9,9,4,2,30,0.9\n", "--angle-unit", "radians"
     ).check_returncode()  # A warning.
+    Load(server.target, workload="segment-2", duration=0.1, warmup=0, variants=1).finish().checked()
     # Two callers share the one lane for large frames, so something is always queued.
     queueing = {"workload": "aerial-100000", "concurrency": 2, "stream": True}
     brief = {"duration": PATIENCE_SECONDS, "warmup": 0, "variants": 2}

@@ -119,7 +119,7 @@ def test_the_menus_filter_the_panels(prometheus):
         if variable["type"] == "query":
             metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]).groups()
             menus[variable["name"]] = {series["metric"][label] for series in prometheus.now(metric)}
-    assert menus["operation"] == {"nms", "reduce", "detect"}
+    assert menus["operation"] == {"nms", "reduce", "detect", "fuse"}
     (instance,) = menus["instance"]
 
     calls = QUERIES["Calls: {{method}}"]["expr"]

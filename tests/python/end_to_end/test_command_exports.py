@@ -167,4 +167,5 @@ def test_masks_as_coco_results(detect, command, tmp_path):
     x1, y1, x2, y2 = expected[0].boxes[0]
     assert np.float32(results[0]["bbox"]).tolist() == [x1, y1, x2 - x1, y2 - y1]
     assert "a table has no room for masks" in detect(*given).stderr
-    assert "check --prototypes-channels-last and" in detect(*given[:2], prototypes[:, :, :5], "--json").stderr
+    assert "the proportions of the network" in detect(*given[:2], prototypes[:, :, :5], "--json").stderr
+    assert "check --prototypes-channels-last" in detect(*given[:2], np.moveaxis(prototypes, 1, -1), "--json").stderr
