@@ -54,6 +54,9 @@ class Clusters {
     uint32_t cluster, next;
   };
 
+  /// Nothing overlaps it, and the grid has no neighbourhood for it.
+  static bool is_flat(const Box& box) { return box.x1 == box.x2 || box.y1 == box.y2; }
+
   static double iou(const Box& a, const Box& b) {
     const auto length = [](float low, float high) { return std::max(double{high} - low, 0.0); };
     const auto area = [&](const Box& box) { return length(box.x1, box.x2) * length(box.y1, box.y2); };
@@ -66,6 +69,7 @@ class Clusters {
 
   /// The oldest of those that tie.
   std::optional<uint32_t> best_match(const Box& box, int64_t label) {
+    if (is_flat(box)) return std::nullopt;
     std::optional<uint32_t> best;
     double most = iou_threshold_;
     const auto compare = [&](uint32_t number) {
@@ -86,7 +90,7 @@ class Clusters {
 
   void file(uint32_t number, bool is_new) {
     const Cluster& cluster = clusters_[number];
-    if (cluster.box.x1 == cluster.box.x2 || cluster.box.y1 == cluster.box.y2) return;  // Nothing overlaps it.
+    if (is_flat(cluster.box)) return;
     levels_ |= suppression::Levels{1} << filing_.level(cluster.box);
     filing_.homes(cluster.box).for_each(cluster.label, [&](uint32_t hash) {
       uint32_t at = is_new ? 0 : bucket(hash);

@@ -272,8 +272,8 @@ class Suppressor {
       });
       if (!listed) return false;
     }
-    if constexpr (!kDecidesInLanes) {
-      // A box lies in up to four cells, so in a pile the grid would have the rule asked about each pair several times.
+    if (Rule::kMayRotate && work_.candidates.shapes != nullptr) {
+      // A box lies in up to four cells, so in a pile the grid would have each costly pair tested several times.
       size_t filed = 0;
       for (uint32_t lane = 0; lane < group_.size; ++lane) {
         for (uint32_t i = 0; i < counts[lane]; ++i) filed += grid.size(buckets[lane][i]);

@@ -136,6 +136,14 @@ TEST_P(Served, FusionIsThatOfTheKernels) {
   EXPECT_EQ(client_->stream()->fuse_async(models, options).get(), expected);
 }
 
+TEST_P(Served, ABoxWithoutAreaIsAClusterOfItsOwn) {
+  Scene scene;
+  for (const float width : {9.0F, 0.0F, 0.0F, 9.0F}) scene.add(0, 0, width, 9, 1);
+  for (const double threshold : {0.0, 0.5, 0.9})
+    EXPECT_THAT(client_->fuse(std::vector{scene.frame()}, {.iou_threshold = threshold}).clusters,
+                ElementsAre(0, 1, 2, 0));
+}
+
 TEST_P(Served, LimitsCountSoftBoxesAndTheCandidatesOfAHead) {
   const Scene scene = chain(1001);
   NmsOptions soft{.score_threshold = 0, .method = NmsMethod::kSoftLinear};
