@@ -67,12 +67,11 @@ std::vector<LaneSpec> make_lanes(const Config& config, Backend best_backend, Har
     add(Backend::kCuda, Size::kLarge, 1);
     add(Backend::kCuda, Size::kLong, 1);
   }
-  if (config.backend != BackendChoice::kCuda) {
-    const int threads = config.cpu_threads > 0 ? config.cpu_threads : usable_cores();
-    add(Backend::kCpu, Size::kSmall, threads);
-    add(Backend::kCpu, Size::kLarge, std::max(1, threads / 2));
-    add(Backend::kCpu, Size::kLong, std::max(1, threads / 2));
-  }
+  // Even under --backend cuda, since Fuse has no GPU kernels.
+  const int threads = config.cpu_threads > 0 ? config.cpu_threads : usable_cores();
+  add(Backend::kCpu, Size::kSmall, threads);
+  add(Backend::kCpu, Size::kLarge, std::max(1, threads / 2));
+  add(Backend::kCpu, Size::kLong, std::max(1, threads / 2));
   return lanes;
 }
 
