@@ -34,11 +34,8 @@ std::string json_of_mask(const Masks& masks, size_t rank) {
 }
 
 JsonFields coco_result(const Detections& found, size_t rank, const std::string& id) {
-  const float* box = &found.boxes[4 * rank];
-  JsonFields fields{{"image_id", json_label(id)},
-                    {"category_id", text_of(found.classes[rank])},
-                    {"bbox", json_numbers(std::array{box[0], box[1], box[2] - box[0], box[3] - box[1]})},
-                    {"score", json_number(found.scores[rank])}};
+  JsonFields fields =
+      coco_fields(id, text_of(found.classes[rank]), &found.boxes[4 * rank], BoxFormat::kXyxy, found.scores[rank]);
   if (found.masks) fields.emplace_back("segmentation", json_of_mask(*found.masks, rank));
   if (const auto [count, numbers] = found.keypoint_shape; count > 0) {
     const float* first = &found.keypoints[rank * count * numbers];

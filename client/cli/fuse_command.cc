@@ -126,22 +126,14 @@ Sheet fused_sheet(const Ensemble& ensemble, const std::vector<Fused>& rows) {
           }};
 }
 
-std::array<float, 4> as_xywh(const std::array<float, 4>& box, BoxFormat format) {
-  const auto [a, b, c, d] = box;
-  if (format == BoxFormat::kXyxy) return {a, b, c - a, d - b};
-  if (format == BoxFormat::kYxyx) return {b, a, d - b, c - a};
-  return format == BoxFormat::kCxcywh ? std::array{a - c / 2, b - d / 2, c, d} : box;
-}
-
 void write_fused_as_coco(std::ostream& out, const Ensemble& ensemble, const std::vector<Fused>& rows) {
   write_json_lines(out, rows.size(), [&](size_t i) {
     const Fused& row = rows[i];
-    return json_object(
-        {{"image_id", ensemble.names_images() ? json_label(ensemble.images.list[row.image]) : "0"},
-         {"category_id", ensemble.classes.list.empty() ? "0" : json_label(ensemble.classes.list.at(row.label))},
-         {"bbox", json_numbers(as_xywh(row.box, ensemble.format()))},
-         {"score", json_number(row.score)},
-         {"members", files::text_of(row.members)}});
+    JsonFields fields = coco_fields(ensemble.names_images() ? ensemble.images.list[row.image] : "0",
+                                    ensemble.classes.list.empty() ? "0" : ensemble.classes.list.at(row.label),
+                                    row.box.data(), ensemble.format(), row.score);
+    fields.emplace_back("members", files::text_of(row.members));
+    return json_object(fields);
   });
 }
 

@@ -104,6 +104,19 @@ std::string json_label(const std::string& name) {
   return is_number ? name : files::json_string(name);
 }
 
+JsonFields coco_fields(const std::string& image, const std::string& label, const float* box, BoxFormat format,
+                       float score) {
+  const auto [a, b, c, d] = std::array{box[0], box[1], box[2], box[3]};
+  const std::array xywh = format == BoxFormat::kXyxy     ? std::array{a, b, c - a, d - b}
+                          : format == BoxFormat::kYxyx   ? std::array{b, a, d - b, c - a}
+                          : format == BoxFormat::kCxcywh ? std::array{a - c / 2, b - d / 2, c, d}
+                                                         : std::array{a, b, c, d};
+  return {{"image_id", json_label(image)},
+          {"category_id", json_label(label)},
+          {"bbox", json_numbers(xywh)},
+          {"score", json_number(score)}};
+}
+
 std::string json_of(const Execution& execution) {
   return json_object({{"backend", files::json_string(to_string(execution.backend))},
                       {"batch_size", json_number(execution.batch_size)},

@@ -83,6 +83,9 @@ using JsonFields = std::vector<std::pair<std::string_view, std::string>>;
 std::string json_object(const JsonFields& fields);
 /// Of an image or a class: a number if it is written as JSON writes one.
 std::string json_label(const std::string& name);
+/// The fields that every COCO result has. `format` is not that of rotated boxes.
+JsonFields coco_fields(const std::string& image, const std::string& label, const float* box, BoxFormat format,
+                       float score);
 std::string json_of(const Execution& execution);
 inline std::string json_bool(bool truth) { return truth ? "true" : "false"; }
 
