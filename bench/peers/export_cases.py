@@ -86,11 +86,14 @@ def _on_gpu(make: Callable[[int, int], Head], images: int, seed: int) -> Contend
     with torch.cuda.graph(graph):
         result = call()
 
+    def replay(_owner_of_the_heads: object = call) -> None:
+        graph.replay()
+
     def difference(_: None) -> str | None:
         arrays = result.boxes, result.scores, result.classes
         return check([Frame(*(each[i, :count] for each in arrays)) for i, count in enumerate(result.counts.tolist())])
 
-    return Contender(synchronized(graph.replay), difference, partial(device_us, graph.replay))
+    return Contender(synchronized(replay), difference, partial(device_us, replay))
 
 
 def tables() -> list[Table]:
