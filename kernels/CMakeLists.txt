@@ -4,7 +4,9 @@ add_library(winnow_kernels STATIC
   common/direct_uploads.cc
   common/padding.cc
   cpu/context.cc
+  cpu/helpers.cc
   cpu/radix_sort.cc
+  cpu/threads.cc
   detect/cpu.cc
   detect/cpu_find.cc
   detect/options.cc
@@ -18,6 +20,7 @@ add_library(winnow_kernels STATIC
   masks/writer.cc
   nms/cpu.cc
   nms/cpu_boxes.cc
+  nms/cpu_connect.cc
   nms/cpu_read.cc
   nms/cpu_soften.cc
   nms/cpu_suppress.cc
@@ -68,10 +71,12 @@ if(WINNOW_HAS_CUDA)
     detect/cuda_select.cu
     detect/cuda_trim.cu
     masks/cuda.cc
+    masks/cuda_encode.cu
     masks/cuda_paint.cu
     nms/cuda.cc
     nms/cuda_any_overlap.cu
     nms/cuda_enqueue.cc
+    nms/cuda_matrix.cu
     nms/cuda_padded.cu
     nms/cuda_small.cu
     nms/cuda_soften.cu

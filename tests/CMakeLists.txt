@@ -34,6 +34,7 @@ winnow_test(kernels-test
     kernels/device_memory.cc
     kernels/direct_uploads_test.cc
     kernels/exports_test.cc
+    kernels/masks_test.cc
     kernels/nms_cases_test.cc
     kernels/nms_large_test.cc
     kernels/nms_methods_test.cc
@@ -44,6 +45,7 @@ winnow_test(kernels-test
     kernels/reduce_test.cc
     kernels/same_bits_test.cc
     kernels/targets.cc
+    kernels/threads_test.cc
   LIBRARIES hwy::hwy nlohmann_json::nlohmann_json $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
 target_include_directories(kernels-test PRIVATE ${PROJECT_SOURCE_DIR}/kernels)  # The planners are private.
 if(WINNOW_HAS_CUDA)

@@ -22,6 +22,7 @@ from . import (
     padded_cases,
     plot,
     reduce_cases,
+    thread_cases,
     variant_cases,
 )
 from .case import Case, Table
@@ -39,6 +40,7 @@ _SECTIONS = [
     "masks",
     "variants",
     "growth",
+    "threads",
     "merge",
     "fuse",
     "reduce",
@@ -127,6 +129,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         mask_cases,
         variant_cases,
         growth_cases,
+        thread_cases,
         merge_cases,
         fuse_cases,
         reduce_cases,

@@ -17,13 +17,13 @@ from .workloads import IOU_THRESHOLD, SCORE_THRESHOLD, Array, Frame
 Library = Callable[[Array], Call]  # The call yields the boxes, scores and classes of each image.
 
 
-def _winnow(head: Any, device: str | None = None) -> Call:
+def winnow(head: Any, device: str | None = None) -> Call:
     detect = winnow_on(device).detect
     return partial(detect, head, "yolov8", score_threshold=SCORE_THRESHOLD, iou_threshold=IOU_THRESHOLD, device=device)
 
 
 def _winnow_resident(head: Array) -> Call:
-    return synchronized(_winnow(torch_with_gpu().from_numpy(head).cuda()))
+    return synchronized(winnow(torch_with_gpu().from_numpy(head).cuda()))
 
 
 def _pytorch() -> Callable[[Any], list[Any]]:
@@ -70,20 +70,20 @@ def _expected(images: int, seed: int) -> Sequence[Frame]:
     return expected
 
 
-def _contender(library: Library, images: int, seed: int) -> Contender:
+def contender(library: Library, images: int, seed: int) -> Contender:
     call = library(workloads.yolov8_head(images, seed))
     return Contender(call, partial(detections_difference, expected=_expected(images, seed)))
 
 
-def _case(where: str, images: int, target: float | None, winnow: Library, pytorch: Library) -> Case:
-    peers = {"PyTorch": partial(_contender, pytorch, images)}
-    return Case(f"[{images},84,8400] {where}", target, partial(_contender, winnow, images), peers)
+def _case(where: str, images: int, target: float | None, ours: Library, pytorch: Library) -> Case:
+    peers = {"PyTorch": partial(contender, pytorch, images)}
+    return Case(f"[{images},84,8400] {where}", target, partial(contender, ours, images), peers)
 
 
 def tables() -> list[Table]:
     cases = [
         _case("resident", 32, 20, _winnow_resident, _pytorch_resident),
-        _case("on the GPU, host to host", 1, None, partial(_winnow, device="cuda"), _pytorch_cuda),
-        _case("on the CPU, one thread", 1, None, _winnow, _pytorch_cpu),
+        _case("on the GPU, host to host", 1, None, partial(winnow, device="cuda"), _pytorch_cuda),
+        _case("on the CPU, one thread", 1, None, winnow, _pytorch_cpu),
     ]
     return [Table("detect", "Detect: a YOLOv8 head, beside decoding and batched_nms for each image", cases)]

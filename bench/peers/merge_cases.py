@@ -19,6 +19,7 @@ Groups = Iterable[Sequence[int]]  # Each with its keeper first.
 Peer = Callable[[str, int], Contender]
 
 _SMALL, _LARGE, _LARGEST = "aerial-10000", "aerial-100000", "aerial-1000000"
+_GREEDY, _CONNECTED = "merge_union", "merge_connected"
 _WARM_UP = "aerial-2000"  # The least for which SAHI takes its sparse path.
 
 
@@ -33,8 +34,17 @@ def _keeper_difference(workload: str, seed: int, keeper: Array, at_threshold: bo
     return difference and f"keepers: {difference}"
 
 
-def result_difference(workload: str, seed: int, result: Any) -> str | None:
-    if difference := _keeper_difference(workload, seed, result.keeper, at_threshold=False):
+@cache
+def _connected_keepers(workload: str, seed: int) -> Array:
+    return merge_reference.connected_keepers(workloads.frame(workload, seed))
+
+
+def result_difference(workload: str, seed: int, result: Any, method: str = _GREEDY) -> str | None:
+    if difference := (
+        _keeper_difference(workload, seed, result.keeper, at_threshold=False)
+        if method == _GREEDY
+        else values_difference(result.keeper, _connected_keepers(workload, seed))
+    ):
         return difference
     merged = merge_reference.enclosing_boxes(workloads.frame(workload, seed), result.keeper)
     kept = np.flatnonzero(result.keeper == np.arange(len(result.keeper)))
@@ -55,11 +65,11 @@ def _groups_difference(workload: str, seed: int, groups: Groups) -> str | None:
     return _keeper_difference(workload, seed, np.array(keeper), at_threshold=True)
 
 
-def _winnow(device: str | None, workload: str, seed: int) -> Contender:
+def _winnow(device: str | None, workload: str, seed: int, method: str = _GREEDY) -> Contender:
     boxes, scores, _ = workloads.frame(workload, seed)
-    options = {"metric": "ios", "method": "merge_union", "return_keeper": True, "device": device}
+    options = {"metric": "ios", "method": method, "return_keeper": True, "device": device}
     call = partial(winnow_on(device).nms_details, boxes, scores, IOU_THRESHOLD, **options)
-    return Contender(call, partial(result_difference, workload, seed))
+    return Contender(call, partial(result_difference, workload, seed, method=method))
 
 
 def _peer(merge: Callable[[Array], Any], groups: Callable[[Any], Groups], workload: str, seed: int) -> Contender:
@@ -106,6 +116,17 @@ def _growth_case(device: str | None) -> Case:
     return Case(_name(device, _LARGEST), None, partial(_winnow, device, _LARGEST), smaller, growth=True)
 
 
+def _connected_case(device: str | None, workload: str) -> Case:
+    greedy = partial(_winnow, device, workload)
+    return Case(
+        f"{_name(device, workload)}, connected",
+        None,
+        partial(greedy, method=_CONNECTED),
+        {_GREEDY: greedy},
+        growth=True,
+    )
+
+
 def tables() -> list[Table]:
     devices = ("cuda", None)
     return [
@@ -116,4 +137,9 @@ def tables() -> list[Table]:
         ),
         Table("merge", "Merging: a smaller scene, with the slower peers", [case(None, _SMALL, None, PEERS)]),
         Table("merge", "Merging: ten times the boxes", [_growth_case(device) for device in devices]),
+        Table(
+            "merge",
+            "Merging along chains",
+            [_connected_case(device, each) for device in devices for each in (_LARGE, _LARGEST)],
+        ),
     ]

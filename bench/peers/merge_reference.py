@@ -1,7 +1,7 @@
-"""Checks greedy merging by `ios` on one class, in plain NumPy and in linear time for a scene of small objects.
+"""Checks merging by `ios` on one class, in plain NumPy and in linear time for a scene of small objects.
 
-Just one set of keepers is consistent: the one in which a row is kept exactly if no better keeper overlaps it. So it is
-enough to derive the groups from the keepers that an answer claims, and to compare them with the answer's own.
+In greedy merging just one set of keepers is consistent: the one in which a row is kept exactly if no better keeper
+overlaps it. So it is enough to derive the groups from the keepers that an answer claims, and to compare them.
 """
 
 from collections.abc import Iterator
@@ -42,6 +42,20 @@ def keepers(frame: Frame, kept: Array, at_threshold: bool = False) -> Array:
         shared, own, theirs = intersection_and_areas(frame.boxes.take(rows, 0), frame.boxes.take(others, 0))
         hit = exceeds(shared / np.minimum(own, theirs), IOU_THRESHOLD)
         best[rows[hit]] = np.minimum(best[rows[hit]], rank[others[hit]])
+    return order[best]
+
+
+def connected_keepers(frame: Frame) -> Array:
+    """For each row, the best that a chain of overlaps leads to."""
+    pairs = []
+    for rows, others in _neighbours(frame.boxes, np.arange(len(frame.scores))):
+        shared, own, theirs = intersection_and_areas(frame.boxes.take(rows, 0), frame.boxes.take(others, 0))
+        pairs.append(np.stack([rows, others])[:, shared / np.minimum(own, theirs) > IOU_THRESHOLD])
+    rows, others = np.hstack(pairs)
+    order = np.argsort(-frame.scores, kind="stable")
+    best = np.argsort(order)
+    while (best[others] < best[rows]).any():
+        np.minimum.at(best, rows, best[others])
     return order[best]
 
 

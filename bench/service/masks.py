@@ -1,5 +1,6 @@
 """Frames a second with instance masks, from C++ callers whose tensors lie in shared memory."""
 
+import os
 from functools import partial
 
 from ..peers.measure import TURNS
@@ -27,21 +28,27 @@ def _turn(settings: Settings, server: SharingServer, workload: str, seed: int) -
 
 def run(settings: Settings, report: Report) -> None:
     legend = f"Frames of 1920 x 1080 a second, with masks as RLE, from {CALLERS} callers on streams."
-    report.table("Masks", legend, "Workload", "A second", "On the GPU", "`--backend cpu`", "Ratio", "Target")
-    with SharingServer(settings.backend) as server, SharingServer("cpu") as cpu_server:
-        _ = server.target, cpu_server.target  # Neither is still warming up while the other is timed.
+    columns = "A second", "On the GPU", "`--backend cpu`", "Ratio", "Target", "With a large lane for every core"
+    report.table("Masks", legend, "Workload", *columns)
+    with (
+        SharingServer(settings.backend) as server,
+        SharingServer("cpu") as cpu_server,
+        SharingServer("cpu", "--cpu-threads", 2 * len(os.sched_getaffinity(0))) as widest_server,
+    ):
+        servers = {"Winnow": server, "CPU": cpu_server, "Every core": widest_server}
+        _ = [each.target for each in servers.values()]  # None is still warming up while another is timed.
         for workload, target in _TARGETS.items():
-            servers = {"Winnow": server, "CPU": cpu_server}
-            ours, peer = race(
-                {name: partial(_turn, settings, each, workload) for name, each in servers.items()}
-            ).values()
-            rate, peer_rate = ours.median("frames_per_second"), peer.median("frames_per_second")
+            runs = list(
+                race({name: partial(_turn, settings, each, workload) for name, each in servers.items()}).values()
+            )
+            rate, peer_rate, widest_rate = (each.median("frames_per_second") for each in runs)
             least = target if settings.has_gpu else None
             cells = (
                 number(rate),
-                number(100 * gpu_share(ours), 0, "%"),
+                number(100 * gpu_share(runs[0]), 0, "%"),
                 number(peer_rate),
                 number(rate / peer_rate, 2, "x"),
+                f"{least}x" if least else "",
+                number(widest_rate),
             )
-            met = None if least is None else rate >= least * peer_rate
-            report.row(workload, *cells, f"{least}x" if least else "", runs=[ours, peer], met=met)
+            report.row(workload, *cells, runs=runs, met=None if least is None else rate >= least * peer_rate)

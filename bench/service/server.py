@@ -90,11 +90,11 @@ def winnow_server(
 class SharingServer(Server):
     """A winnow-server that takes shared memory at `socket`."""
 
-    def __init__(self, backend: str) -> None:
+    def __init__(self, backend: str, *flags: object) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="winnow-")
         self.socket = f"{self._folder.name}/memory.sock"
         command = _command(backend, "winnow-server", _ANY_PORT, _ANY_PORT)
-        super().__init__([*command, "--shared-memory-listen", self.socket])
+        super().__init__([*command, "--shared-memory-listen", self.socket, *flags])
 
     def __exit__(self, *exception: object) -> None:
         super().__exit__(*exception)

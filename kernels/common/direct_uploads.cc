@@ -7,6 +7,9 @@
 namespace winnow {
 namespace {
 
+/// The copy engine is slower on shorter ones.
+constexpr size_t kLeastStripeBytes = 4096;
+
 uintptr_t as_number(const void* address) { return reinterpret_cast<uintptr_t>(address); }
 
 /// CUDA cannot copy across two pieces of pinned memory, even if they touch.
@@ -17,7 +20,8 @@ bool lies_in_one(const PinnedRanges& pinned, uintptr_t begin, uintptr_t end) {
 
 }  // namespace
 
-DirectUploads::DirectUploads(std::span<const ArrayView> inputs, const PinnedRanges& pinned) {
+DirectUploads::DirectUploads(std::span<const ArrayView> inputs, const PinnedRanges& pinned,
+                             std::span<const Stripes> stripes) {
   std::vector<ArrayView> candidates;
   for (const ArrayView& input : inputs) {
     const uintptr_t begin = as_number(input.data);
@@ -29,6 +33,7 @@ DirectUploads::DirectUploads(std::span<const ArrayView> inputs, const PinnedRang
     const auto* host = static_cast<const std::byte*>(next->data);
     const uintptr_t begin = as_number(host);
     uintptr_t end = begin;
+    const auto first = next;
     for (; next != candidates.end(); ++next) {
       const uintptr_t at = as_number(next->data);
       const uintptr_t new_end = std::max(end, at + next->bytes());
@@ -38,6 +43,9 @@ DirectUploads::DirectUploads(std::span<const ArrayView> inputs, const PinnedRang
     }
     if (end - begin < kLeastBytes) continue;
     uploads_.push_back({host, end - begin, device_bytes_});
+    const auto own = std::ranges::find(stripes, first->data, &Stripes::input);
+    if (next == first + 1 && own != stripes.end() && own->bytes >= kLeastStripeBytes && own->pitch <= INT32_MAX)
+      uploads_.back().only = *own;
     device_bytes_ += Arena::room_for(end - begin);
   }
 }

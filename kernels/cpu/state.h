@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "common/arena.h"
+#include "cpu/helpers.h"
 #include "winnow/kernels/context.h"
 
 namespace winnow {
@@ -14,6 +15,8 @@ class CpuContext::State {
   explicit State(const ContextOptions& options) : options_(options) {}
 
   const ContextOptions& options() const { return options_; }
+
+  std::unique_ptr<Helpers, Helpers::Delete> helpers;  ///< Once a call has needed them.
 
  private:
   friend class CpuScratch;

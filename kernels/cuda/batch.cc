@@ -39,7 +39,7 @@ size_t staged_bytes(std::span<const ArrayView> inputs, const DirectUploads& dire
 Batch::Batch(CudaContext& context, const BatchSize& size, std::optional<cudaStream_t> stream)
     : state_(context.state()),
       device_(state_.device),
-      direct_(plan_direct_uploads(size.inputs)),
+      direct_(plan_direct_uploads(size.inputs, size.stripes)),
       table_bytes_(size.plan.table_bytes()),
       writes_in_place_(size.write_in_place),
       stream_(stream.value_or(state_.stream.get())) {
@@ -112,8 +112,12 @@ MemoryPlan Batch::memory_plan() {
 void Batch::begin_upload() {
   if (std::exchange(upload_began_, true)) return;
   mark_stage(kUpload);
-  for (const auto& [host, bytes, offset] : direct_.uploads())
-    check(cudaMemcpyAsync(direct_inputs_ + offset, host, bytes, cudaMemcpyHostToDevice, stream_));
+  for (const auto& [host, bytes, offset, only] : direct_.uploads()) {
+    std::byte* const device = direct_inputs_ + offset;
+    check(only ? cudaMemcpy2DAsync(device + only->first, only->pitch, host + only->first, only->pitch, only->bytes,
+                                   bytes / only->pitch, cudaMemcpyHostToDevice, stream_)
+               : cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, stream_));
+  }
 }
 
 void Batch::upload_through(size_t end) {

@@ -15,6 +15,7 @@ namespace winnow::cuda {
 /// What a batch needs. The bytes are sums of `Arena::room_for`.
 struct BatchSize {
   std::vector<ArrayView> inputs{};  ///< Each array that the batch will `put`.
+  std::vector<Stripes> stripes{};   ///< Of those that are read only in part.
   size_t output_bytes = 0;
   MemoryPlan plan{};  ///< Empty, and used once by the planner.
   size_t flag_count = 0;
@@ -46,7 +47,7 @@ class Batch {
   /// memory, so a caller that changes it meanwhile cannot make two reads disagree.
   ArrayView put(const ArrayView& host);
 
-  /// Once, after the last `put`.
+  /// Once. Its tables must be written before any later `put`.
   MemoryPlan memory_plan();
 
   template <class T>

@@ -46,10 +46,10 @@ PinnedMemory::~PinnedMemory() {
   }
 }
 
-DirectUploads cuda::plan_direct_uploads(std::span<const ArrayView> inputs) {
+DirectUploads cuda::plan_direct_uploads(std::span<const ArrayView> inputs, std::span<const Stripes> stripes) {
   auto& [mutex, begin_by_end] = Registrations::all();
   const std::shared_lock lock(mutex);
-  return {inputs, begin_by_end};
+  return {inputs, begin_by_end, stripes};
 }
 
 }  // namespace winnow

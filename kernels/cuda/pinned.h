@@ -5,6 +5,6 @@
 namespace winnow::cuda {
 
 /// For every PinnedMemory that lives now.
-DirectUploads plan_direct_uploads(std::span<const ArrayView> inputs);
+DirectUploads plan_direct_uploads(std::span<const ArrayView> inputs, std::span<const Stripes> stripes);
 
 }  // namespace winnow::cuda

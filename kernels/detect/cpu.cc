@@ -2,6 +2,7 @@
 
 #include "masks/cpu.h"
 #include "common/stop.h"
+#include "cpu/threads.h"
 #include "detect/cpu_steps.h"
 #include "detect/planner.h"
 #include "detect/scene.h"
@@ -97,25 +98,29 @@ std::vector<Detections> detect(CpuContext& context, const DetectTask& task, cons
   using namespace decoding;
   const Request request(*task.input, *task.options);
   const Images images = request.images_on_host();
-  const auto for_each_image = [&](auto visit) {
-    for (size_t image = 0; image < request.shape().images; ++image) {
+  const size_t count = request.shape().images;
+  const auto for_each_image = [&](bool in_turn, const ItemWork& work) {
+    const auto placing_errors = [&work](size_t image, CpuContext& own, const StopCheck& own_stop) {
       try {
-        throw_if_stopped(stop);
-        visit(image);
+        work(image, own, own_stop);
       } catch (const Error& error) {
         throw within_image(error, image);
       }
-    }
+    };
+    throw_if_stopped(stop);
+    for_each_item(context, count, stop, placing_errors, in_turn);
   };
 
   // All images are decoded before any is suppressed, so that no time goes to a call that `admit` refuses.
-  std::vector<std::vector<Found>> found(request.shape().images);
-  for_each_image([&](size_t image) { found[image] = find_admitted(images, image, task.admit, stop); });
-  std::vector<Detections> results;
-  for_each_image([&](size_t image) {
-    const SuppressedImage suppressed(context, request, images, image, found[image], stop);
+  std::vector<std::vector<Found>> found(count);
+  for_each_image(task.admit != nullptr, [&](size_t image, CpuContext& /*own*/, const StopCheck& own_stop) {
+    found[image] = find_admitted(images, image, task.admit, own_stop);
+  });
+  std::vector<Detections> results(count);
+  for_each_image(false, [&](size_t image, CpuContext& own, const StopCheck& own_stop) {
+    const SuppressedImage suppressed(own, request, images, image, found[image], own_stop);
     const ImageReport report = suppressed.report();
-    Detections& out = results.emplace_back(request.no_detections(report));
+    Detections& out = results[image] = request.no_detections(report);
     PaddedOutputs outputs;
     for_each_output(request.shape(), outputs, [&](auto*& address, auto field, size_t each) {
       (out.*field).resize(report.kept * each);
@@ -123,7 +128,7 @@ std::vector<Detections> detect(CpuContext& context, const DetectTask& task, cons
     });
     suppressed.write(outputs, 0);
   });
-  if (task.input->prototypes) masking::add_masks(request, results, task.admit_masks, stop);
+  if (task.input->prototypes) masking::add_masks(context, request, results, task.admit_masks, stop);
   if (!is_scene(*task.input, *task.options)) return results;
   return {merge_tiles(request, results, task.admit, [&](const NmsFrame& frame, const NmsOptions& merge) {
     return nms(context, frame, merge, stop);
@@ -142,21 +147,21 @@ void detect_padded(CpuContext& context, const PaddedDetectTask& task, const Padd
     if (candidates > part.capacity && !part.trims)
       throw ImageError(ImageStatus::kPastCapacity, static_cast<int64_t>(candidates));
   };
-  for (size_t image = 0; image < shape.images; ++image) {
-    throw_if_stopped(stop);
+  throw_if_stopped(stop);
+  for_each_item(context, shape.images, stop, [&](size_t image, CpuContext& own, const StopCheck& own_stop) {
     ImageReport report;
     try {
       if (images.has_bad_size(image)) throw ImageError(ImageStatus::kBadImageSize, 0);
-      const SuppressedImage suppressed(context, request, images, image, find_admitted(images, image, admit, stop),
-                                       stop);
+      const SuppressedImage suppressed(own, request, images, image, find_admitted(images, image, admit, own_stop),
+                                       own_stop);
       suppressed.write(outputs, image * shape.max_output);
       report = suppressed.report();
     } catch (const ImageError& error) {
       report = error.report;
     }
     report_and_pad(outputs, shape, image, report, {});
-    if (task.input->prototypes) masking::add_padded_masks(request, image, outputs, shape, stop);
-  }
+    if (task.input->prototypes) masking::add_padded_masks(request, image, outputs, shape, own_stop);
+  });
 }
 
 }  // namespace winnow

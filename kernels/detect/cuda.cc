@@ -25,6 +25,16 @@ size_t first_capacity(const Request& request) {
   return std::min({request.most_candidates(), kForAnImage, rows / request.shape().images});
 }
 
+/// Where they are the head's last rows. The trip for masks brings the few that it needs.
+std::optional<Stripes> without_coefficients(const Request& request) {
+  const Plane head = request.head_of(0);
+  if (!request.input().prototypes || head.anchor_stride != 1 ||
+      request.shape().extras + request.shape().keypoint_numbers > 0)
+    return std::nullopt;
+  const size_t bytes = head.index(0, request.prototypes().first_coefficient) * size_of(head.dtype);
+  return Stripes{head.data, 0, bytes, static_cast<size_t>(head.image_bytes)};
+}
+
 class Detector {
  public:
   /// With a stream, the heads are on the device. With `place` too, there is one task, and its detections stay there.
@@ -115,6 +125,7 @@ class Detector {
     plan(parts, size.plan);
     for (const PartTask& part : parts) {
       for_each_upload(part, [&](const ArrayView& elements) { size.inputs.push_back(elements); });
+      if (const std::optional<Stripes> stripes = without_coefficients(*part.request)) size.stripes.push_back(*stripes);
       size.output_bytes += Arena::room_for<ImageOutcome>(part.count);
       for_each_output(part.request->shape(), part.outputs, [&]<class T>(T*, auto /*field*/, size_t each) {
         size.output_bytes += Arena::room_for<T>(part.count * part.output_rows * each);

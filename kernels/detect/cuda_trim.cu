@@ -30,7 +30,7 @@ __device__ __noinline__ Row judge_alone(Input input, DecodedBox box, uint32_t la
   auto stored_label = static_cast<int32_t>(label);
   Candidates{box.numbers, &score, &stored_label, nullptr}.point(input);
   Rotated shape;
-  return read_any_row(input, 0, read_raw_box<float>(input, 0), &shape);
+  return read_any_row(input, 0, read_raw_row(input, 0), &shape);
 }
 
 class Trimmer {

@@ -42,9 +42,9 @@ class Clusters {
     x1 += score * box.x1, y1 += score * box.y1, x2 += score * box.x2, y2 += score * box.y2;
     cluster.score_sum += score;
     const auto mean = [&cluster](double sum) { return static_cast<float>(sum / cluster.score_sum); };
-    const suppression::Cells before = filing_.homes(cluster.box);
+    const Box before = cluster.box;
     if (!is_new) cluster.box = {mean(x1), mean(y1), mean(x2), mean(y2)};
-    if (is_new || filing_.homes(cluster.box) != before) file(number, is_new);
+    if (is_new || filing_.homes(cluster.box) != filing_.homes(before)) file(number, is_new);
     return number;
   }
 
@@ -57,12 +57,12 @@ class Clusters {
   /// Nothing overlaps it, and the grid has no neighbourhood for it.
   static bool is_flat(const Box& box) { return box.x1 == box.x2 || box.y1 == box.y2; }
 
+  /// Of boxes that touch, and of which `b` is not flat.
   static double iou(const Box& a, const Box& b) {
-    const auto length = [](float low, float high) { return std::max(double{high} - low, 0.0); };
-    const auto area = [&](const Box& box) { return length(box.x1, box.x2) * length(box.y1, box.y2); };
+    const auto area = [](const Box& box) { return (double{box.x2} - box.x1) * (double{box.y2} - box.y1); };
     const double shared =
         area({std::max(a.x1, b.x1), std::max(a.y1, b.y1), std::min(a.x2, b.x2), std::min(a.y2, b.y2)});
-    return shared == 0 ? 0 : shared / (area(a) + area(b) - shared);
+    return shared / (area(a) + area(b) - shared);
   }
 
   uint32_t& bucket(uint32_t hash) { return buckets_[suppression::bucket_of(hash, buckets_.size())]; }
@@ -91,8 +91,9 @@ class Clusters {
   void file(uint32_t number, bool is_new) {
     const Cluster& cluster = clusters_[number];
     if (is_flat(cluster.box)) return;
-    levels_ |= suppression::Levels{1} << filing_.level(cluster.box);
-    filing_.homes(cluster.box).for_each(cluster.label, [&](uint32_t hash) {
+    const suppression::Cells homes = filing_.homes(cluster.box);
+    levels_ |= suppression::Levels{1} << homes.level();
+    homes.for_each(cluster.label, [&](uint32_t hash) {
       uint32_t at = is_new ? 0 : bucket(hash);
       while (at != 0 && entries_[at].cluster != number) at = entries_[at].next;
       if (at == 0) entries_.push_back({number, std::exchange(bucket(hash), static_cast<uint32_t>(entries_.size()))});

@@ -55,7 +55,7 @@ std::vector<Member> read_members(std::span<const NmsFrame> models, const FuseOpt
     const Input input = input_of(models[model], {}, reading_options(options), nullptr, shifts.data());
     for (uint32_t index = 0; index < input.rows; ++index) {
       meter.spend(kOverlapCost);
-      const Row row = read_row(input, index, read_raw_box<float>(input, index));
+      const Row row = read_row(input, index, read_raw_row(input, index));
       if (row.fate == Fate::kRefused) throw RowError(index, row.fault, input.format).in_frame("model", model);
       if (row.fate == Fate::kDropped) ++result.dropped;
       if (row.fate == Fate::kCandidate)

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cpu/threads.h"
+
 namespace winnow::masking {
 namespace {
 
@@ -28,15 +30,17 @@ class Painter {
 
 }  // namespace
 
-void add_masks(const decoding::Request& request, std::span<Detections> images,
+void add_masks(CpuContext& context, const decoding::Request& request, std::span<Detections> images,
                const std::function<void(const MaskLoad&)>& admit, const StopCheck& stop) {
   MaskWriter writer(request, images, admit, false);
-  Painter painter(request, stop);
-  writer.write(
-      [&](size_t image, size_t row) {
-        return painter.bands(writer.canvas(image), image, images[image].indices[row], writer.window(image, row));
-      },
-      painter.meter);
+  const auto paint_image = [&](size_t image, CpuContext& /*own*/, const StopCheck& own_stop) {
+    Painter painter(request, own_stop);
+    const auto bands_of = [&](size_t row) {
+      return painter.bands(writer.canvas(image), image, images[image].indices[row], writer.window(image, row));
+    };
+    writer.write(image, bands_of, painter.meter);
+  };
+  for_each_item(context, images.size(), stop, paint_image, admit != nullptr);
 }
 
 void add_padded_masks(const decoding::Request& request, size_t image, const PaddedOutputs& outputs,

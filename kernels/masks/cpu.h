@@ -7,7 +7,7 @@
 namespace winnow::masking {
 
 /// Gives each image its masks. `admit` is the task's.
-void add_masks(const decoding::Request& request, std::span<Detections> images,
+void add_masks(CpuContext& context, const decoding::Request& request, std::span<Detections> images,
                const std::function<void(const MaskLoad&)>& admit, const StopCheck& stop);
 
 /// Writes all the dense masks of one image of a padded call, whose other outputs are written.

@@ -14,7 +14,8 @@ struct Unmasked {
   DetectOutcome* outcome;
 };
 
-/// One trip for all the calls. With a stream, their tensors are on the device. A call that is refused fails alone.
+/// One trip for all the calls, and one more for those whose RLE outgrew its room. With a stream, their tensors are on
+/// the device. A call that is refused fails alone.
 void add_masks(CudaContext& context, std::span<const Unmasked> calls, std::optional<CudaStream> stream,
                const StopCheck& stop);
 

@@ -47,12 +47,9 @@ __device__ uint32_t word_at(const Canvas& canvas, const Values& values, const fl
 
 __global__ void __launch_bounds__(kPaintThreads) paint(const __grid_constant__ Launch launch) {
   __shared__ float coefficients[decoding::kMostPrototypes];
-  uint32_t row = blockIdx.x / launch.blocks_each;
-  uint32_t index = 0;
-  while (index + 1 < launch.job_count && launch.jobs[index + 1].first_row <= row) ++index;
-  const Job& job = launch.jobs[index];
+  const Job& job = launch.job_of(blockIdx.x / launch.blocks_each);
   const Canvas& canvas = job.canvas;
-  row -= job.first_row;
+  const uint32_t row = blockIdx.x / launch.blocks_each - job.first_row;
   if (job.count != nullptr && row >= *job.count) return;
   const Window window = canvas.window_of(job.boxes + size_t{4} * row);
   const size_t first_word = size_t{blockIdx.x % launch.blocks_each} * kPaintThreads;

@@ -1,8 +1,9 @@
 #include "masks/writer.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
+
+#include "masks/rle.h"
 
 namespace winnow::masking {
 namespace {
@@ -12,66 +13,6 @@ constexpr size_t kBytesPerMask = 64;
 constexpr size_t kRleBytesUntold = size_t{1} << 20;
 /// The CPU's rows of samples and of logits.
 constexpr size_t kScratchBytesPerColumn = 24;
-
-/// COCO's string: the lengths of the runs of 0 and of 1 in turn, down the columns of the whole image.
-class RleWriter {
- public:
-  explicit RleWriter(std::string& text) : text_(text) {}
-
-  /// The pixel at `place` differs from the one before. Two edges at one place, where a run goes on into the next
-  /// column, cancel.
-  void add_edge(int64_t place) {
-    if (place == held_) {
-      held_ = kNone;
-      return;
-    }
-    if (held_ != kNone) end_run(held_);
-    held_ = place;
-  }
-
-  void finish(int64_t pixels) {
-    if (held_ != kNone) end_run(held_);
-    if (start_ < pixels) end_run(pixels);
-  }
-
- private:
-  static constexpr int64_t kNone = -1;
-
-  /// From the fourth on, a length is written as its difference from the last of its colour. A character holds five
-  /// bits, lowest first, and a sixth that says whether more follow.
-  void end_run(int64_t place) {
-    const int64_t length = place - std::exchange(start_, place);
-    const int64_t earlier = std::exchange(last_lengths_[runs_ % 2], length);
-    int64_t left = runs_++ > 2 ? length - earlier : length;
-    for (; left < -16 || left > 15; left >>= 5) text_.push_back(static_cast<char>('0' + 32 + (left & 31)));
-    text_.push_back(static_cast<char>('0' + (left & 31)));
-  }
-
-  std::string& text_;
-  int64_t held_ = kNone;
-  int64_t start_ = 0;
-  size_t runs_ = 0;
-  std::array<int64_t, 2> last_lengths_{};
-};
-
-/// `column_done` is called after each.
-template <class Done>
-void write_rle(const uint32_t* bands, const Window& window, const Canvas& canvas, std::string& text, Done column_done) {
-  RleWriter writer(text);
-  for (int32_t column = 0; column < window.width; ++column) {
-    int64_t place = int64_t{window.x + column} * canvas.y.pixels + window.y;
-    uint32_t above = 0;
-    for (size_t at = column; at < words_of(window); at += window.width, place += kBandRows) {
-      const uint32_t word = bands[at];
-      for (uint32_t edges = word ^ (word << 1 | above); edges != 0; edges &= edges - 1)
-        writer.add_edge(place + lowest_bit(edges));
-      above = word >> (kBandRows - 1);
-    }
-    if (above != 0) writer.add_edge(place);
-    column_done();
-  }
-  writer.finish(static_cast<int64_t>(canvas.area()));
-}
 
 size_t area_of(const Window& window) { return static_cast<size_t>(window.width) * window.height; }
 
@@ -101,8 +42,9 @@ MaskWriter::MaskWriter(const decoding::Request& request, std::span<Detections> i
         throw Error(Code::kResourceExhausted, concat("the masks have more than ", kMostPixels, " pixels"));
       if (format_ == MaskFormat::kCrops) bytes[image] += area_of(own);
       const size_t band_bytes = words_of(own) * sizeof(uint32_t);
+      const size_t held = band_bytes + usual_rle_room(own) + request.prototypes().count * sizeof(float);
       load_.scratch_bytes = holds_all_bands
-                                ? load_.scratch_bytes + band_bytes + request.prototypes().count * sizeof(float)
+                                ? load_.scratch_bytes + held
                                 : std::max(load_.scratch_bytes, band_bytes + own.width * kScratchBytesPerColumn);
     }
     if (format_ == MaskFormat::kDense)
@@ -126,29 +68,38 @@ void MaskWriter::tell() const {
   if (admit_) admit_(load_);
 }
 
-void MaskWriter::write(const std::function<const uint32_t*(size_t, size_t)>& bands_of, StopMeter& meter) {
-  size_t told = load_.result_bytes;
-  for (size_t image = 0; image < images_.size(); ++image) {
-    Masks& masks = *images_[image].masks;
-    uint8_t* next = masks.pixels.data();
-    for (size_t row = 0; row < images_[image].size(); ++row) {
-      const Window own = window(image, row);
-      const uint32_t* bands = bands_of(image, row);
-      if (format_ == MaskFormat::kRle) {
-        std::string& text = masks.rle.emplace_back();
-        write_rle(bands, own, canvas(image), text, [&, before = load_.result_bytes] {
-          meter.spend(own.height);
-          load_.result_bytes = before + text.size();
-          if (load_.result_bytes >= told + kRleBytesUntold) told = load_.result_bytes, tell();
-        });
-      } else if (format_ == MaskFormat::kCrops) {
-        masks.windows.push_back(own);
-        unpack(bands, own, std::exchange(next, next + area_of(own)), own.width, meter);
-      } else {
-        const size_t stride = masks.image_width;
-        uint8_t* mask = std::exchange(next, next + canvas(image).area());
-        if (own.width > 0) unpack(bands, own, mask + own.y * stride + own.x, stride, meter);
+void MaskWriter::admit_rle(size_t bytes) {
+  if (!admit_) return;
+  load_.result_bytes += bytes;
+  untold_bytes_ += bytes;
+  if (untold_bytes_ < kRleBytesUntold) return;
+  untold_bytes_ = 0;
+  tell();
+}
+
+void MaskWriter::write(size_t image, const std::function<const uint32_t*(size_t)>& bands_of, StopMeter& meter) {
+  Masks& masks = *images_[image].masks;
+  uint8_t* next = masks.pixels.data();
+  for (size_t row = 0; row < images_[image].size(); ++row) {
+    const Window own = window(image, row);
+    const uint32_t* bands = bands_of(row);
+    if (format_ == MaskFormat::kRle) {
+      std::string& text = masks.rle.emplace_back();
+      RunEnds ends;
+      for (int32_t column = 0; column < rle_columns(own); ++column) {
+        const size_t before = text.size();
+        for_each_run_end(bands, own, canvas(image), column,
+                         [&](int64_t place) { ends.write(place, [&](char each) { text.push_back(each); }); });
+        meter.spend(own.height);
+        admit_rle(text.size() - before);
       }
+    } else if (format_ == MaskFormat::kCrops) {
+      masks.windows.push_back(own);
+      unpack(bands, own, std::exchange(next, next + area_of(own)), own.width, meter);
+    } else {
+      const size_t stride = masks.image_width;
+      uint8_t* mask = std::exchange(next, next + canvas(image).area());
+      if (own.width > 0) unpack(bands, own, mask + own.y * stride + own.x, stride, meter);
     }
   }
 }

@@ -13,6 +13,11 @@ namespace winnow::masking {
 /// Writes a window's pixels as bytes, in rows that are `stride` apart.
 void unpack(const uint32_t* bands, const Window& window, uint8_t* first_pixel, size_t stride, StopMeter& meter);
 
+/// What the GPU first allows for a mask's RLE. Only noise takes more.
+inline size_t usual_rle_room(const Window& window) {
+  return words_of(window) * sizeof(uint32_t) + 8 * static_cast<size_t>(window.width) + 32;
+}
+
 /// Of one call. Its arguments must outlive it.
 class MaskWriter {
  public:
@@ -24,8 +29,13 @@ class MaskWriter {
   const Canvas& canvas(size_t image) const { return canvases_[image]; }
   Window window(size_t image, size_t row) const { return canvas(image).window_of(&images_[image].boxes[4 * row]); }
 
-  /// `bands_of(image, row)` is called for each detection in turn.
-  void write(const std::function<const uint32_t*(size_t, size_t)>& bands_of, StopMeter& meter);
+  MaskFormat format() const { return format_; }
+
+  /// Counts more bytes of RLE, which may be refused.
+  void admit_rle(size_t bytes);
+
+  /// `bands_of(row)` is called for each detection in turn. Without `admit`, threads may write different images at once.
+  void write(size_t image, const std::function<const uint32_t*(size_t)>& bands_of, StopMeter& meter);
 
  private:
   void tell() const;
@@ -35,6 +45,7 @@ class MaskWriter {
   const MaskFormat format_;
   std::vector<Canvas> canvases_;
   MaskLoad load_;
+  size_t untold_bytes_ = 0;
 };
 
 }  // namespace winnow::masking

@@ -6,6 +6,7 @@
 #include "common/stop.h"
 #include "cpu/radix_sort.h"
 #include "cpu/state.h"
+#include "cpu/threads.h"
 #include "nms/cpu_steps.h"
 #include "nms/request.h"
 
@@ -78,7 +79,9 @@ Suppressed suppress_frame(CpuContext& context, const Input& input, const NmsOpti
                          .strategy = context.state().options().nms_strategy,
                          .kept_rows = kept_rows,
                          .keeper = finds_keepers ? result.keeper.data() : nullptr};
-  const size_t standing = is_soft(options.method) ? soften(input, work, scores, stop) : suppress(work, scratch, stop);
+  const size_t standing = is_soft(options.method)                        ? soften(input, work, scores, stop)
+                          : options.method == NmsMethod::kMergeConnected ? connect(work, stop)
+                                                                         : suppress(work, scratch, stop);
 
   size_t kept = standing;
   if (options.max_per_class) kept = cap_each_class({kept_rows, kept}, candidates, cap_of(options.max_per_class), stop);
@@ -104,6 +107,19 @@ NmsResult nms(CpuContext& context, const NmsFrame& frame, const NmsOptions& opti
   const std::vector<Shift> shifts = shift_table(frame);
   const Input input = input_of(frame, {}, options, per_class.data(), shifts.data());
   return suppress_frame(context, input, options, gives_boxes(frame, options), stop).result;
+}
+
+std::vector<Outcome<NmsResult>> nms_frames(CpuContext& context, std::span<const NmsTask> tasks, const StopCheck& stop) {
+  std::vector<Outcome<NmsResult>> outcomes(tasks.size(), NmsResult());
+  for_each_item(context, tasks.size(), stop, [&](size_t frame, CpuContext& own, const StopCheck& own_stop) {
+    try {
+      outcomes[frame] = nms(own, tasks[frame].frame, *tasks[frame].options, own_stop);
+    } catch (const Error& error) {
+      if (error.code() == Code::kCancelled) throw;
+      outcomes[frame] = error;
+    }
+  });
+  return outcomes;
 }
 
 }  // namespace winnow

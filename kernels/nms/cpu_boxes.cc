@@ -14,13 +14,18 @@ namespace {
 std::vector<Group> groups_of(const NmsResult& result, const Candidates& candidates, const float* scores, bool weighted,
                              StopMeter& meter) {
   std::vector<Group> groups(result.indices.size());
-  std::vector<uint32_t> places(result.keeper.size());
+  // First each row's group, so that the passes below can fetch groups ahead of need.
+  constexpr uint32_t kAhead = 16;
+  const size_t rows = result.keeper.size();
+  std::vector<uint32_t> places(rows + kAhead);
   for (size_t place = 0; place < groups.size(); ++place) places[result.indices[place]] = static_cast<uint32_t>(place);
+  for (size_t row = 0; row < rows; ++row) places[row] = result.keeper[row] >= 0 ? places[result.keeper[row]] : 0;
   const auto for_each_member = [&](auto visit) {
-    for (uint32_t row = 0; row < result.keeper.size(); ++row) {
+    for (uint32_t row = 0; row < rows; ++row) {
       meter.spend(kOverlapCost);
+      __builtin_prefetch(groups.data() + places[row + kAhead]);
       const int64_t keeper = result.keeper[row];
-      if (keeper >= 0) visit(groups[places[keeper]], row, static_cast<uint32_t>(keeper));
+      if (keeper >= 0) visit(groups[places[row]], row, static_cast<uint32_t>(keeper));
     }
   };
   for_each_member([&](Group& group, uint32_t row, uint32_t /*keeper*/) {

@@ -19,21 +19,24 @@ class Filing {
         count, box_at, [](const Box& box) { return exponent(box.x2 - box.x1) - exponent(box.y2 - box.y1); });
     if (std::abs(aspect) >= kLeastAspect)
       (aspect > 0 ? x_scale_ : y_scale_) = std::ldexp(1.0F, -std::min(std::abs(aspect), kMostAspect));
+    is_plain_ = !by_corner_ && x_scale_ == y_scale_;
     if (needs_lowest_level(least_share))
       lowest_level_ = sampled_mean(count, box_at, [this](const Box& box) { return level_of(side(box)); });
   }
 
-  WINNOW_SHARED int level(const Box& box) const { return greater(level_of(side(box)), lowest_level_); }
-
   /// One to four.
   WINNOW_SHARED Cells homes(const Box& box) const {
-    return {scaled(by_corner_ ? Box{box.x1, box.y1, box.x1, box.y1} : box), level(box)};
+    if (is_plain_) return {box, home_level(box, lowest_level_)};
+    return {scaled(by_corner_ ? Box{box.x1, box.y1, box.x1, box.y1} : box),
+            greater(level_of(side(box)), lowest_level_)};
   }
 
   WINNOW_SHARED Neighbourhood near(const Box& box, float share, Levels occupied) const {
+    if (is_plain_) return {box, share, occupied};
+    if (!by_corner_) return {scaled(core_of(box, share)), side(box), share, occupied};
     const Range x = edge_ranges(box.x1, box.x2, share).low_edge;
     const Range y = edge_ranges(box.y1, box.y2, share).low_edge;
-    return {scaled(by_corner_ ? Box{x.from, y.from, x.to, y.to} : core_of(box, share)), side(box), share, occupied};
+    return {scaled({x.from, y.from, x.to, y.to}), side(box), share, occupied};
   }
 
  private:
@@ -68,6 +71,7 @@ class Filing {
 
   float x_scale_ = 1, y_scale_ = 1;  ///< Powers of two, at most 1, so that no box outgrows the top level.
   bool by_corner_;
+  bool is_plain_;  ///< As in grid.h, which is worth a shorter way.
   int lowest_level_ = 0;
 };
 

@@ -36,18 +36,16 @@ class KeptGrid {
     std::fill_n(buckets_, bucket_count_, Bucket{});
   }
 
-  /// Calls `visit(bucket)` for each bucket that `box` is filed in.
-  template <class Visit>
-  WINNOW_SHARED void for_each_home(const Box& box, int64_t label, Visit visit) const {
-    filing_.homes(box).for_each(label, [&](uint32_t hash) {
-      visit(bucket(hash));
-      return true;
-    });
+  /// Before it is added.
+  WINNOW_SHARED void prefetch_homes(const Box& box, int64_t label) const {
+    filing_.homes(box).for_each(label, [this](uint32_t hash) { return prefetch(bucket(hash)), true; });
   }
 
   WINNOW_SHARED void add(const Box& box, int64_t label, uint32_t number) {
-    levels_ |= Levels{1} << filing_.level(box);
-    for_each_home(box, label, [&](uint32_t index) {
+    const Cells homes = filing_.homes(box);
+    levels_ |= Levels{1} << homes.level();
+    homes.for_each(label, [&](uint32_t hash) {
+      const uint32_t index = bucket(hash);
       Bucket& chain = buckets_[index];
       const uint32_t place = chain.size++ % kPageBoxes;
       if (place == 0) {
@@ -62,6 +60,7 @@ class KeptGrid {
       page.x2[place] = box.x2;
       page.y2[place] = box.y2;
       numbers_[size_t{chain.last_page} * kPageBoxes + place] = number;
+      return true;
     });
   }
 

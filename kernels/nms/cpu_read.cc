@@ -78,7 +78,7 @@ ReadRows read_frame(const Input& input, Arena& scratch, const StopCheck& stop) {
   for (uint32_t index = 0; index < input.rows; ++index) {
     meter.spend(kOverlapCost);
     const Row row =
-        read_any_row(input, index, read_raw_box<float>(input, index), shapes != nullptr ? shapes + index : nullptr);
+        read_any_row(input, index, read_raw_row(input, index), shapes != nullptr ? shapes + index : nullptr);
     if (row.fate == Fate::kRefused) throw RowError(index, row.fault, input.format);
     if (row.fate == Fate::kDropped) ++out.dropped;
     if (row.fate != Fate::kCandidate) continue;

@@ -81,6 +81,9 @@ uint32_t suppress(const Suppression& work, Arena& scratch, const StopCheck& stop
 /// In place of `suppress`, for a soft method. `scores` is by row, and is left with the decayed scores of those kept.
 uint32_t soften(const Input& input, const Suppression& work, float* scores, const StopCheck& stop);
 
+/// In place of `suppress`, for merge_connected, which needs keepers.
+uint32_t connect(const Suppression& work, const StopCheck& stop);
+
 /// Fills the result's boxes and scores. To merge, it must have its keepers. `scores` is by row.
 void give_boxes(const Input& input, const Candidates& candidates, const float* scores, NmsResult& result,
                 const StopCheck& stop);

@@ -284,9 +284,7 @@ class Suppressor {
       for (uint32_t i = 0; i < counts[lane] && (group_.suppressor[lane] == kNobody || work_.keeper != nullptr); ++i) {
         search(lane, buckets[lane][i]);
       }
-      if (group_.suppressor[lane] != kNobody) continue;
-      grid.for_each_home(group_.box(lane), group_.label(lane),
-                         [&](uint32_t bucket) HWY_ATTR { grid.prefetch(bucket); });
+      if (group_.suppressor[lane] == kNobody) grid.prefetch_homes(group_.box(lane), group_.label(lane));
     }
     return true;
   }

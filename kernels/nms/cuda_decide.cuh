@@ -8,16 +8,14 @@
 // follows the longest chain of boxes that really depend on each other, a handful in detector output, and a chain
 // crosses a whole strip in registers.
 
+#include "nms/cuda_grid.cuh"
 #include "nms/cuda_sieve.cuh"
-#include "nms/cuda_task.cuh"
 
 namespace winnow::suppression {
 
 // Tuning.
-inline constexpr uint32_t kWatchDepth = 8;     ///< Undecided rivals that a thread can remember.
-inline constexpr uint32_t kScanDepth = 4;      ///< Boxes that a thread loads at once.
-inline constexpr uint32_t kScanPerLookup = 8;  ///< Boxes that a scan covers in the time of one entry of the grid.
-inline constexpr uint32_t kFreeLookups = 128;
+inline constexpr uint32_t kWatchDepth = 8;  ///< Undecided rivals that a thread can remember.
+inline constexpr uint32_t kScanDepth = 4;   ///< Boxes that a thread loads at once.
 inline constexpr uint32_t kScanPerStopCheck = 16 * kScanDepth * kChunk;
 
 struct Watched {
@@ -77,18 +75,11 @@ class Decider {
       shared_.keepers[lane()] = kNone;
       if (lane() == 0) shared_.unpruned = 0;
     }
-    if (__syncthreads_or(threadIdx.x == kWarp && is_stopped())) {
+    if (__syncthreads_or(threadIdx.x == kWarp && task_.is_stopped())) {
       if (warp() == 0 && rank < ranked) store_live(verdicts_[rank], Verdict::kHarmless);
       return 0;
     }
     return ballot(rank < ranked);
-  }
-
-  __device__ bool is_stopped() const {
-    if (task_.plan.signals.stop == nullptr) return false;
-    uint32_t& stopped = task_.plan.signals.progress->stopped;
-    if (task_.index % 128 == 0 && load_live(*task_.plan.signals.stop) != 0) store_live(stopped, 1U);
-    return load_live(stopped) != 0;
   }
 
   __device__ void find_inner_rivals(uint32_t at_risk) {
@@ -103,37 +94,24 @@ class Decider {
     }
   }
 
-  /// Eight threads a member walk its neighbourhood. Returns the members for which a scan is cheaper.
+  /// Returns the members for which a scan is cheaper.
   __device__ uint32_t look_up_rivals(uint32_t at_risk) {
-    constexpr uint32_t kTeam = kChunk / kStrip;
-    const uint32_t member = threadIdx.x / kTeam;
+    const uint32_t member = threadIdx.x / kLookupTeam;
     if ((at_risk >> member & 1) != 0) {
       const Box box = shared_.boxes[member];
       const Criterion criterion = shared_.criteria[member];
       const int64_t label = shared_.labels[member];
-      const uint32_t budget = kFreeLookups + first_ / kScanPerLookup;
-      uint32_t spent = 0;
-      const auto search = [&](uint32_t hash) {
-        const Bucket bucket = task_.bucket(hash);
-        spent += bucket.end - bucket.begin;
-        if (spent > budget) return false;
-        for (uint32_t entry = bucket.begin + threadIdx.x % kTeam; entry < bucket.end; entry += kTeam) {
-          const uint32_t rival = task_.entries()[entry];
-          if (rival >= first_) continue;
-          const Verdict verdict = load_live(verdicts_[rival]);
-          if ((Rule::kMayRotate && verdict == Verdict::kHarmless) ||  // Spares the costly test.
-              !rule_.suppresses(task_.boxes()[rival], rival, box, first_ + member, criterion) ||
-              verdict == Verdict::kHarmless)
-            continue;
-          if (!has_labels() || task_.tags()[rival].label == label)
-            meet(rival, verdict == Verdict::kSuppresses, 1U << member);
-        }
-        return true;
-      };
-      if (!Neighbourhood(box, least_share(rule_, criterion), task_.state.levels)
-               .for_each(label, budget / kTeam, search)) {
-        atomicOr(&shared_.unpruned, 1U << member);
-      }
+      const bool is_pruned = look_up(task_, box, least_share(rule_, criterion), label, [&](uint32_t rival) {
+        if (rival >= first_) return;
+        const Verdict verdict = load_live(verdicts_[rival]);
+        if ((Rule::kMayRotate && verdict == Verdict::kHarmless) ||  // Spares the costly test.
+            !rule_.suppresses(task_.boxes()[rival], rival, box, first_ + member, criterion) ||
+            verdict == Verdict::kHarmless)
+          return;
+        if (!has_labels() || task_.tags()[rival].label == label)
+          meet(rival, verdict == Verdict::kSuppresses, 1U << member);
+      });
+      if (!is_pruned) atomicOr(&shared_.unpruned, 1U << member);
     }
     __syncthreads();
     return shared_.unpruned;
@@ -148,7 +126,8 @@ class Decider {
     const Tag* tags = has_labels() ? task_.tags() : nullptr;
     for (uint32_t start = 0; start < first_ && members != 0; start += kScanDepth * kChunk) {
       // A long scan of rotated boxes takes hundreds of milliseconds. What a stopped launch decides does not matter.
-      if (Rule::kMayRotate && start % kScanPerStopCheck == 0 && start > 0 && ballot(lane() == 0 && is_stopped()) != 0)
+      if (Rule::kMayRotate && start % kScanPerStopCheck == 0 && start > 0 &&
+          ballot(lane() == 0 && task_.is_stopped()) != 0)
         return;
       Verdict verdicts[kScanDepth];
       Box rivals[kScanDepth];

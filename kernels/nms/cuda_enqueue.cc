@@ -5,6 +5,10 @@
 namespace winnow {
 
 void suppression::enqueue(Plan plan, const cuda::Signals& signals, cuda::Queue& queue) {
+  if (plan.uses_matrix) {
+    plan.signals = signals;
+    return queue.launched(launch_matrix(plan, queue.stream()));
+  }
   const auto launch = plan.features.needs_any_overlap ? launch_steps<AnyOverlap, false>
                       : plan.is_sized()               ? launch_steps<UprightIou, true>
                                                       : launch_steps<UprightIou, false>;
@@ -26,7 +30,7 @@ void suppression::enqueue(Plan plan, const cuda::Signals& signals, cuda::Queue& 
   if (!plan.is_sized()) queue.launched(launch_small_frames(plan, queue.stream(), cuda::device_traits().earliest_start));
   if (!plan.features.softens) return run(Stage::kWhole);
   run(Stage::kBeforeSoft);
-  queue.launched(launch_soften(plan, queue.stream()));
+  queue.launched(launch_soften(plan, cuda::device_traits().multiprocessors, queue.stream()));
   run(Stage::kAfterSoft);
 }
 

@@ -44,4 +44,25 @@ __device__ inline void fill_cells(const Task& task) {
   for_each_own_bucket(task, [&](Bucket& bucket) { task.entries()[atomicAdd(&bucket.end, 1)] = task.item(); });
 }
 
+inline constexpr uint32_t kLookupTeam = kChunk / kStrip;
+
+/// For a team of threads in a strip's task: calls `visit(rank)` for the boxes that are filed near one of the strip.
+/// Gives up and returns false where a scan of all better boxes is cheaper.
+template <class Visit>
+__device__ bool look_up(const Task& task, const Box& box, float share, int64_t label, Visit visit) {
+  // Tuning.
+  constexpr uint32_t kScanPerLookup = 8;  // Boxes that a scan covers in the time of one entry of the grid.
+  constexpr uint32_t kFreeLookups = 128;
+  const uint32_t budget = kFreeLookups + task.index * kStrip / kScanPerLookup;
+  uint32_t spent = 0;
+  return Neighbourhood(box, share, task.state.levels).for_each(label, budget / kLookupTeam, [&](uint32_t hash) {
+    const Bucket bucket = task.bucket(hash);
+    spent += bucket.end - bucket.begin;
+    if (spent > budget) return false;
+    for (uint32_t entry = bucket.begin + threadIdx.x % kLookupTeam; entry < bucket.end; entry += kLookupTeam)
+      visit(task.entries()[entry]);
+    return true;
+  });
+}
+
 }  // namespace winnow::suppression

@@ -8,8 +8,8 @@
 #include "nms/cuda_grid.cuh"
 #include "nms/cuda_groups.cuh"
 #include "nms/cuda_launch.h"
-#include "nms/cuda_matrix.cuh"
 #include "nms/cuda_rank.cuh"
+#include "nms/cuda_soft_order.cuh"
 
 namespace winnow::suppression {
 namespace {
@@ -23,69 +23,36 @@ struct Shared {
   union {
     RankShared rank;
     StripShared strip;
-    MatrixShared matrix;
+    LinkShared link;
     EmitShared emit;
   };
 };
 
-/// Brings the frame that holds `chunk` into shared memory. A barrier must follow.
-__device__ void fetch_frame(const Plan& plan, uint32_t chunk, Shared& shared) {
-  const Frame* frames = plan.frames();
-  uint32_t index = 0;
-  if (plan.frame_count > 1) {
-    for (uint32_t i = threadIdx.x; i < plan.frame_count; i += kChunk) {
-      const uint32_t first = frames[i].first_chunk;
-      if ((first <= chunk) & (chunk - first < chunks_for(frames[i].input.rows))) shared.frame_index = i;
-    }
-    __syncthreads();
-    index = shared.frame_index;
-  } else if (threadIdx.x == 0) {
-    shared.frame_index = 0;
-  }
-  copy_in_block(frames[index], shared.frame);
-}
-
-/// Returns once `count` tasks are done, with all that they wrote visible to the block.
-__device__ void await_tasks(const Progress& progress, uint32_t count) {
-  if (threadIdx.x == 0 && count > 0) {
-    uint32_t done = 0;
-    do {
-      asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(done) : "l"(&progress.tasks_done) : "memory");
-    } while (done < count);
-  }
-  __syncthreads();
-}
-
-__device__ void finish_task(const Plan& plan) {
-  __syncthreads();
-  if (threadIdx.x != 0) return;
-  const Signals& signals = plan.signals;
-  Progress& progress = *signals.progress;
-  uint32_t done = 0;
-  asm volatile("atom.release.gpu.add.u32 %0, [%1], 1;" : "=r"(done) : "l"(&progress.tasks_done) : "memory");
-  if (!plan.is_sized() || done + 1 != plan.schedule.task_count) return;
-  progress.tasks_begun = progress.tasks_done = progress.stopped = 0;
-  if (signals.ended == nullptr) return;
-  asm volatile("fence.acq_rel.sys;" : : : "memory");
-  store_live(*signals.ended, 1U);
-}
-
 template <class Rule>
 __device__ void run(Step step, const Task& task, Shared& shared) {
   const Frame& frame = task.frame;
+  const bool is_linked = kMayLink<Rule> && links(frame.input.method);
+  const bool softens = kMayLink<Rule> && is_soft(frame.input.method);
   switch (step) {
     case Step::kLoad: return load_chunk<Rule>(task, shared.rank);
     case Step::kCensus: return task.index == 0 ? take_census<Rule>(task, shared.rank) : void();
+    case Step::kSortByGroup:
+    case Step::kSortByScore:
+      if (!softens) return;
+      [[fallthrough]];
     case Step::kSort:
     case Step::kSortByClass: return sort_pass<Rule>(task, step == Step::kSortByClass, shared.rank);
-    case Step::kFillMatrix: return fill_matrix<Rule>(task, shared.matrix);
-    case Step::kResolveMatrix: return task.index == 0 ? resolve_matrix(task, shared.matrix) : void();
     case Step::kCountCells: return frame.use_grid ? count_cells(task) : void();
     case Step::kAllotCells: return frame.use_grid ? allot_cells(task) : void();
     case Step::kFillCells: return frame.use_grid ? fill_cells(task) : void();
-    case Step::kDecide: return is_soft(frame.input.method) ? void() : Decider<Rule>(task, shared.strip).decide();
-    case Step::kEnclose: return is_merging(frame.input.method) ? enclose_members(task) : void();
+    case Step::kDecide:
+      return is_linked ? Linker<Rule>(task, shared.link).link() : Decider<Rule>(task, shared.strip).decide();
+    case Step::kEnclose:
+      return is_linked ? enclose_linked(task) : is_merging(frame.input.method) ? enclose_members(task) : void();
     case Step::kWeigh: return frame.input.method == NmsMethod::kMergeWeighted ? weigh_members(task) : void();
+    case Step::kKeyByGroup: return softens ? key_by_group(task, shared.rank) : void();
+    case Step::kKeyByScore: return softens ? key_by_score(task, shared.rank) : void();
+    case Step::kKeepTaken: return softens ? keep_taken(task) : void();
     case Step::kKeyByClass: return frame.max_per_class != kNone ? key_by_class(task, shared.rank) : void();
     case Step::kCapClasses: return cap_classes(task);
     case Step::kCountSpans: return count_span(task, shared.emit);
@@ -110,23 +77,25 @@ __global__ void __launch_bounds__(kChunk, blocks_per_multiprocessor(Rule::kMayRo
     if (threadIdx.x == kWarp) shared.schedule.list(plan.features, extent, plan.stage);
   }
   do {
-    // Not blockIdx: a block waits for earlier tasks, which must have begun.
-    if (threadIdx.x == 0) shared.ticket = atomicAdd(&progress.tasks_begun, 1);
-    __syncthreads();
-    const uint32_t ticket = shared.ticket;
+    if (!is_sized) {
+      if (threadIdx.x == 0) shared.ticket = atomicAdd(&progress.tasks_begun, 1);
+      __syncthreads();
+    }
+    const uint32_t ticket = is_sized ? blockIdx.x : shared.ticket;
     if (!is_sized && ticket >= shared.schedule.task_count) return;
     const Phase phase = is_sized ? plan.schedule.phase_of(ticket) : shared.schedule.phase_of(ticket);
     const bool sorts_by_strip = is_sized ? plan.schedule.sorts_by_strip : shared.schedule.sorts_by_strip;
     const uint32_t index = ticket - phase.first_task;
 
-    fetch_frame(plan, index / phase.tasks_per_chunk, shared);
+    fetch_frame(plan, index / phase.tasks_per_chunk, shared.frame_index, shared.frame);
     await_tasks(progress, phase.tasks_awaited);
     const uint32_t frame_start = shared.frame.first_chunk * phase.tasks_per_chunk;
     run<Rule>(
         phase.step,
         {plan, shared.frame, plan.scratch.frames[shared.frame_index], index - frame_start, phase.pass, sorts_by_strip},
         shared);
-    finish_task(plan);
+    __syncthreads();
+    if (threadIdx.x == 0) count_task(plan.signals, plan.is_sized() ? plan.schedule.task_count : kNone);
   } while (!is_sized);
 }
 

@@ -13,7 +13,8 @@ void enqueue(Plan plan, const cuda::Signals& signals, cuda::Queue& queue);
 /// For a rule of rules.h that covers every frame.
 template <class Rule, bool kOnlySized>
 cudaError_t launch_steps(const Plan& plan, uint32_t blocks, cudaStream_t stream, cuda::Start start);
-cudaError_t launch_soften(const Plan& plan, cudaStream_t stream);
+cudaError_t launch_matrix(const Plan& plan, cudaStream_t stream);
+cudaError_t launch_soften(const Plan& plan, uint32_t multiprocessors, cudaStream_t stream);
 cudaError_t launch_small_frames(const Plan& plan, cudaStream_t stream, cuda::Start start);
 cudaError_t launch_prepare(const PaddedPlan& plan, cudaStream_t stream);
 cudaError_t launch_finish(const PaddedPlan& plan, cudaStream_t stream, cuda::Start start);

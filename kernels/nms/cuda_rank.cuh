@@ -14,16 +14,17 @@ struct RankShared {
   int level_sum;
 };
 
-/// One 16-byte load where it can be, which matters when the rows are read over the bus.
-__device__ inline RawBox<float> load_raw_box(const Input& input, uint32_t row) {
-  if (input.boxes.dtype == DType::kFloat32 && input.coordinate_stride == 1) {
+/// Two loads at once where it can be, which matters when the rows are read over the bus.
+__device__ inline RawRow load_raw_row(const Input& input, uint32_t row) {
+  if (input.boxes.dtype == DType::kFloat32 && input.scores.dtype == DType::kFloat32 && input.coordinate_stride == 1) {
     const float* first = static_cast<const float*>(input.boxes.data) + row * input.boxes.stride;
     if (reinterpret_cast<uintptr_t>(first) % sizeof(float4) == 0) {
+      const float score = static_cast<const float*>(input.scores.data)[row * input.scores.stride];
       const float4 all = *reinterpret_cast<const float4*>(first);
-      return {all.x, all.y, all.z, all.w};
+      return {{all.x, all.y, all.z, all.w}, score};
     }
   }
-  return read_raw_box<float>(input, row);
+  return read_raw_row(input, row);
 }
 
 /// Whether the frame is so small that each rank is quickest found by counting, with no sort.
@@ -50,18 +51,15 @@ __device__ inline Doubts warp_total(const Doubts& part) {
   return {warp_sum(part.coarse), warp_sum(part.overturning)};
 }
 
+/// For a warp, a lane a row: writes the rows of a strip and its census. Returns the lane's sort key.
 template <class Rule>
-__device__ void load_chunk(const Task& task, RankShared& shared) {
-  const uint32_t index = task.item();
+__device__ uint64_t load_strip(const Task& task, uint32_t index) {
   Row row{.fate = Fate::kFiltered};
   if (index < task.rows()) {
     const Input& input = task.frame.input;
-    row = Rule::read(input, index, load_raw_box(input, index), task.loaded_shapes() + index);
-    if (is_merging(input.method)) task.groups()[index] = {};
+    row = Rule::read(input, index, load_raw_row(input, index), task.loaded_shapes() + index);
     task.loaded_boxes()[index] = row.box;
     task.loaded_tags()[index] = {row.label, row.iou_threshold, index};
-    if (task.frame.use_grid) task.buckets()[index] = {0, 0};
-    if (task.frame.max_per_class != kNone) task.class_table()[2 * index] = task.class_table()[2 * index + 1] = kNone;
   }
   const uint32_t refusal = row.fate == Fate::kRefused ? refusal_of(index, row.fault) : kNone;
   Doubts doubts{};
@@ -69,7 +67,20 @@ __device__ void load_chunk(const Task& task, RankShared& shared) {
   const StripCensus strip{warp_total(Census{row.fate == Fate::kCandidate, row.fate == Fate::kDropped, refusal}),
                           warp_total(doubts)};
   if (lane() == 0 && index < task.rows()) task.censuses()[index / kStrip] = strip;
-  write_run(task, row.fate == Fate::kCandidate ? sort_key(row.score, index) : uint64_t{kNone} << 32 | index, shared);
+  return row.fate == Fate::kCandidate ? sort_key(row.score, index) : uint64_t{kNone} << 32 | index;
+}
+
+template <class Rule>
+__device__ void load_chunk(const Task& task, RankShared& shared) {
+  const uint32_t index = task.item();
+  const uint64_t key = load_strip<Rule>(task, index);
+  if (index < task.rows()) {
+    const NmsMethod method = task.frame.input.method;
+    if (is_merging(method) || (kMayLink<Rule> && links(method))) task.groups()[index] = {};
+    if (task.frame.use_grid) task.buckets()[index] = {0, 0};
+    if (task.frame.max_per_class != kNone) task.class_table()[2 * index] = task.class_table()[2 * index + 1] = kNone;
+  }
+  write_run(task, key, shared);
 }
 
 /// For the whole block.
@@ -177,7 +188,8 @@ __device__ void sort_pass(const Task& task, bool by_class, RankShared& shared) {
   const uint64_t key = task.keys(task.pass)[lesser(at, task.rows() - 1)];
   const bool delivers = at < task.rows() && (!by_strip || warp() == 0);
   const bool moves_box = delivers && !by_class && task.pass + 1 == task.sort_passes();
-  const uint32_t row = ranks_by_counting(task) ? at : static_cast<uint32_t>(key);
+  // Only the keys of kKeyByGroup are not in the order of their rows.
+  const uint32_t row = !kMayLink<Rule> && ranks_by_counting(task) ? at : static_cast<uint32_t>(key);
   const Box box = moves_box ? task.loaded_boxes()[row] : Box{};
   const Tag tag = moves_box ? task.loaded_tags()[row] : Tag{};
 
@@ -188,9 +200,9 @@ __device__ void sort_pass(const Task& task, bool by_class, RankShared& shared) {
     if (Rule::kMayRotate && task.is_rotated()) task.shapes()[place] = task.loaded_shapes()[row];
     if (task.plan.features.gives_boxes) task.scores()[place] = score_in_key(key);
     task.verdicts()[place] = is_inert(box) ? Verdict::kHarmless : Verdict::kUndecided;
-  } else if (delivers) {
-    task.keys(task.pass + 1)[place] = key;
+    if (kMayLink<Rule> && links(task.frame.input.method)) task.keepers()[place] = place;
   }
+  if (delivers && (!moves_box || kMayLink<Rule>)) task.keys(task.pass + 1)[place] = key;
 }
 
 }  // namespace winnow::suppression

@@ -55,7 +55,7 @@ class SmallFrame {
   __device__ Census load() {
     const Input& input = frame_.input;
     Row row{.fate = Fate::kFiltered};
-    if (threadIdx.x < input.rows) row = UprightIou::read(input, threadIdx.x, load_raw_box(input, threadIdx.x), nullptr);
+    if (threadIdx.x < input.rows) row = UprightIou::read(input, threadIdx.x, load_raw_row(input, threadIdx.x), nullptr);
     takes_part_ = row.fate == Fate::kCandidate;
     key_ = takes_part_ ? sort_key(row.score, threadIdx.x) : UINT64_MAX;
     criterion_ = criterion_of(row.box, row.iou_threshold);

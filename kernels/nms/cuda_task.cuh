@@ -1,5 +1,7 @@
 #pragma once
 
+#include <type_traits>
+
 #include "cuda/block.cuh"
 #include "nms/plan.h"
 
@@ -32,6 +34,7 @@ struct Task {
   __device__ Tag* tags() const { return plan.scratch.tags + frame.first_slot; }
   __device__ Rotated* shapes() const { return plan.scratch.shapes + frame.first_slot; }
   __device__ float* scores() const { return plan.scratch.scores + frame.first_slot; }
+  __device__ float* soft_scores() const { return plan.scratch.soft_scores + frame.first_slot; }
   __device__ Group* groups() const { return plan.scratch.groups + frame.first_slot; }
   __device__ Verdict* verdicts() const { return plan.scratch.verdicts + frame.first_slot; }
   __device__ uint32_t* keepers() const { return plan.scratch.keepers + frame.first_slot; }
@@ -42,7 +45,7 @@ struct Task {
   __device__ Bucket& bucket(uint32_t hash) const { return buckets()[bucket_of(hash, rows())]; }
   __device__ uint32_t* entries() const { return plan.scratch.entries + size_t{4} * frame.first_slot; }
   __device__ uint32_t* class_table() const { return plan.scratch.class_table + size_t{2} * frame.first_slot; }
-  __device__ uint32_t* matrix() const { return plan.scratch.matrix + kMatrixWords * frame.first_chunk; }
+  __device__ uint32_t* matrix() const { return plan.scratch.matrix + kMatrixWords * (&frame - plan.inline_frames); }
   __device__ StripCensus* censuses() const { return plan.scratch.censuses + frame.first_slot / kStrip; }
 
   __device__ bool is_rotated() const { return frame.input.format == BoxFormat::kCxcywha; }
@@ -53,6 +56,59 @@ struct Task {
   }
 
   __device__ bool is_kept(uint32_t rank) const { return (kept_masks()[rank / kStrip] >> rank % kStrip & 1) != 0; }
+
+  /// For one thread of a strip's task. Only a few tasks ask the host, and they tell the rest.
+  __device__ bool is_stopped() const {
+    if (plan.signals.stop == nullptr) return false;
+    uint32_t& stopped = plan.signals.progress->stopped;
+    if (index % 128 == 0 && load_live(*plan.signals.stop) != 0) store_live(stopped, 1U);
+    return load_live(stopped) != 0;
+  }
 };
+
+/// Returns once `count` tasks are done, with all that they wrote visible to the block. They must be those of earlier
+/// blocks, or have begun: blocks start in the order of their numbers, as CUB's scans also assume.
+__device__ inline void await_tasks(const Progress& progress, uint32_t count) {
+  if (threadIdx.x == 0 && count > 0) {
+    uint32_t done = 0;
+    do {
+      asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(done) : "l"(&progress.tasks_done) : "memory");
+    } while (done < count);
+  }
+  __syncthreads();
+}
+
+/// For one thread of a task that is done. The last of `all` makes the progress zero again, and tells the host.
+__device__ inline void count_task(const Signals& signals, uint32_t all) {
+  Progress& progress = *signals.progress;
+  uint32_t done = 0;
+  asm volatile("atom.release.gpu.add.u32 %0, [%1], 1;" : "=r"(done) : "l"(&progress.tasks_done) : "memory");
+  if (done + 1 != all) return;
+  progress.tasks_done = progress.stopped = 0;
+  if (signals.ended == nullptr) return;
+  asm volatile("fence.acq_rel.sys;" : : : "memory");
+  store_live(*signals.ended, 1U);
+}
+
+/// Only the kernel of the other rule serves the methods that link.
+template <class Rule>
+inline constexpr bool kMayLink = !std::is_same_v<Rule, UprightIou>;
+
+/// For the whole block: brings the frame that holds `chunk` into shared memory. A barrier must follow.
+__device__ inline void fetch_frame(const Plan& plan, uint32_t chunk, uint32_t& shared_index, Frame& shared_frame) {
+  const Frame* frames = plan.frames();
+  uint32_t index = 0;
+  if (plan.frame_count > 1) {
+    for (uint32_t i = threadIdx.x; i < plan.frame_count; i += blockDim.x) {
+      const uint32_t first = frames[i].first_chunk;
+      if ((first <= chunk) & (chunk - first < chunks_for(frames[i].input.rows))) shared_index = i;
+    }
+    __syncthreads();
+    index = shared_index;
+  } else if (threadIdx.x == 0) {
+    shared_index = 0;
+  }
+  copy_in_block(frames[index], shared_frame);
+}
 
 }  // namespace winnow::suppression

@@ -59,6 +59,8 @@ class Cells {
 
   bool operator==(const Cells&) const = default;
 
+  WINNOW_SHARED int level() const { return level_; }
+
   WINNOW_SHARED uint64_t count() const {
     return static_cast<uint64_t>(right_ - left_ + 1) * static_cast<uint64_t>(bottom_ - top_ + 1);
   }

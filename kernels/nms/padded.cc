@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/stop.h"
+#include "cpu/threads.h"
 #include "nms/cpu_steps.h"
 #include "nms/planner.h"
 
@@ -89,13 +90,13 @@ void nms_padded(CpuContext& context, const PaddedNmsTask& task, const PaddedOutp
   const std::vector<Shift> shifts = shift_table(task.first);
   const Input first = input_of(task.first, {}, options, per_class.data(), shifts.data());
 
-  for (size_t frame = 0; frame < task.frames; ++frame) {
-    throw_if_stopped(stop);
+  throw_if_stopped(stop);
+  for_each_item(context, task.frames, stop, [&](size_t frame, CpuContext& own, const StopCheck& own_stop) {
     const int64_t count = frames.count_of(frame);
     const Input input = frames.input_of(first, frame, count);
     Summary summary{};
     try {
-      const auto [result, candidates, doubts] = suppress_frame(context, input, options, frames.gives_boxes, stop);
+      const auto [result, candidates, doubts] = suppress_frame(own, input, options, frames.gives_boxes, own_stop);
       summary = {{candidates, static_cast<uint32_t>(result.dropped), kNone},
                  static_cast<uint32_t>(result.indices.size()),
                  result.truncated,
@@ -112,7 +113,7 @@ void nms_padded(CpuContext& context, const PaddedNmsTask& task, const PaddedOutp
       summary.census.refusal = refusal_of(error.row, error.fault);
     }
     frames.finish(frame, input, count, summary, {});
-  }
+  });
 }
 
 }  // namespace winnow

@@ -13,7 +13,8 @@
 namespace winnow::suppression {
 
 inline constexpr uint32_t kNone = UINT32_MAX;
-inline constexpr uint32_t kMatrixWords = kMatrixRows * kMatrixRows / kStrip;
+inline constexpr uint32_t kMatrixRows = 1024;  ///< The most for which a bit matrix pays.
+inline constexpr uint32_t kMatrixWords = kMatrixRows * (kMatrixRows / kStrip + 1);  ///< With a rank for each row.
 inline constexpr uint32_t kCountedRows = 2048;  ///< The most that are ranked without a sort.
 inline constexpr uint32_t kSmallRows = 1024;    ///< The most that one block answers whole.
 
@@ -67,7 +68,7 @@ struct Frame {
   /// Once its rows are known.
   WINNOW_SHARED void choose_strategy(const Features& features) {
     sorting = sorting_for(input.rows);
-    use_grid = !is_soft(input.method) && input.rows >= features.grid_from_rows;
+    use_grid = input.rows >= features.grid_from_rows;
   }
 
   /// Of the frames for which `Planner::add` made room after this one, with its slots and outputs but not yet its input.
@@ -121,21 +122,22 @@ struct Scratch {
   Box* loaded_boxes;  ///< By row.
   Tag* loaded_tags;
   Rotated* loaded_shapes;
-  uint64_t* keys[2];  ///< Merge passes go to and fro.
-  Box* boxes;         ///< By rank, as are the next seven.
+  uint64_t* keys[2];   ///< Merge passes go to and fro.
+  float* soft_scores;  ///< By row.
+  Box* boxes;          ///< By rank, as are the next seven.
   Tag* tags;
   Rotated* shapes;
   float* scores;  ///< Only where boxes are given back.
   Group* groups;
   Verdict* verdicts;
-  uint32_t* keepers;      ///< The rank of the best kept box that suppresses this one, or its own.
-  uint32_t* emitted;      ///< The row if it is in the answer, or kNone.
+  uint32_t* keepers;  ///< The rank of the best kept box that suppresses this one, or its own. See also cuda_link.cuh.
+  uint32_t* emitted;  ///< The row if it is in the answer, or kNone.
   uint32_t* kept_masks;   ///< A word a strip.
   uint32_t* span_counts;  ///< The kept boxes of each span, from a frame's first chunk on.
   Bucket* buckets;        ///< The grid: a bucket a slot.
   uint32_t* entries;      ///< The grid: four ranks a slot.
   uint32_t* class_table;  ///< With `max_per_class`: two a slot.
-  uint32_t* matrix;       ///< kMatrixWords at each frame's first chunk.
+  uint32_t* matrix;       ///< kMatrixWords a frame.
   StripCensus* censuses;  ///< By strip of rows.
   FrameState* frames;
 };
@@ -158,6 +160,7 @@ struct Plan {
   uint32_t frame_count;
   uint32_t small_rows;  ///< Unsized: a plain frame of up to this many rows needs no phases.
   bool is_long;         ///< It may take more than milliseconds, and so listens for a stop.
+  bool uses_matrix;     ///< That kernel does all of it.
   Stage stage;
   Features features;
   Extent extent;

@@ -70,7 +70,7 @@ Frame Planner::add(const ResidentNmsTask& task, bool gives_boxes, size_t count) 
   features_.caps_classes |= frame.max_per_class != kNoCap;
   features_.gives_keepers |= options.return_keeper;
   features_.gives_boxes |= gives_boxes;
-  features_.merges |= is_merging(options.method);
+  features_.encloses |= is_merging(options.method) || links(options.method);
   features_.weighs |= options.method == NmsMethod::kMergeWeighted;
   features_.softens |= is_soft(options.method);
   features_.rotates |= options.box_format == BoxFormat::kCxcywha;
@@ -101,24 +101,26 @@ Plan Planner::lay_out() {
   take(scratch.tags, slots);
   take(scratch.shapes, slots, features_.rotates);
   take(scratch.scores, slots, features_.gives_boxes);
-  take(scratch.groups, slots, features_.merges);
+  take(scratch.soft_scores, slots, features_.softens);
+  take(scratch.groups, slots, features_.encloses);
   take(scratch.verdicts, slots);
-  take(scratch.keepers, slots, features_.gives_keepers || features_.merges);
+  take(scratch.keepers, slots, features_.gives_keepers || features_.encloses);
   take(scratch.emitted, slots, features_.gives_keepers);
   take(scratch.kept_masks, slots / kStrip);
   take(scratch.span_counts, extent_.chunks, extent_.most_rows > kSpanRows);
   take(scratch.buckets, slots, uses_grid);
   take(scratch.entries, 4 * slots, uses_grid);
   take(scratch.class_table, 2 * slots, features_.caps_classes);
-  take(scratch.matrix, size_t{extent_.chunks} * kMatrixWords, uses_matrix(features_, extent_));
   take(scratch.censuses, slots / kStrip);
   take(scratch.frames, frame_count_);
   return plan;
 }
 
 Plan Planner::plan_sized(const std::vector<Frame>& frames) {
-  features_.allows_matrix = chooses_freely_;
   Plan plan = lay_out();
+  plan.uses_matrix = chooses_freely_ && extent_.most_rows <= kMatrixRows && frames.size() <= Plan::kInlineFrames &&
+                     !features_.caps_classes && !features_.gives_keepers && !features_.gives_boxes;
+  plan.scratch.matrix = memory_.take<uint32_t>(plan.uses_matrix ? frames.size() * kMatrixWords : 0);
   if (frames.size() <= Plan::kInlineFrames) {
     std::copy(frames.begin(), frames.end(), plan.inline_frames);
   } else {

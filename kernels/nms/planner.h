@@ -50,8 +50,11 @@ class RowBudget {
   size_t chunks_ = 0;
 };
 
-/// Frames of the usual rule are planned apart from the others, whose kernel would slow them.
-inline bool has_usual_rule(const NmsOptions& options) { return is_upright_iou(options.metric, options.box_format); }
+/// Frames of the usual rule and a method that needs no links are planned apart from the others, whose kernel would slow
+/// them.
+inline bool has_usual_rule(const NmsOptions& options) {
+  return is_upright_iou(options.metric, options.box_format) && !links(options.method);
+}
 
 /// A plan for each rule that has frames. `summaries` has one for each task.
 std::vector<Plan> plan_frames(std::span<const ResidentNmsTask> tasks, Summary* summaries, NmsStrategy strategy,

@@ -54,9 +54,10 @@ void check_cap(const std::optional<int64_t>& cap, const char* name) {
     throw invalid_option(name, " is ", *cap, ", but must not be negative; leave it unset for no cap");
 }
 
-suppression::Thresholds thresholds(int64_t label, float iou, const std::optional<float>& score) {
+suppression::Thresholds thresholds(NmsMethod method, int64_t label, float iou, const std::optional<float>& score) {
   // Adding zero turns a threshold of -0 into +0, whose next float is positive.
-  return {label, iou + 0.0F, score.value_or(std::numeric_limits<float>::quiet_NaN())};
+  return {label, method == NmsMethod::kSoftGaussian ? 0 : iou + 0.0F,
+          score.value_or(std::numeric_limits<float>::quiet_NaN())};
 }
 
 }  // namespace
@@ -111,7 +112,7 @@ std::vector<Thresholds> per_class_table(const NmsOptions& options) {
   std::vector<Thresholds> table;
   table.reserve(options.per_class.size());
   for (const ClassThresholds& entry : options.per_class) {
-    table.push_back(thresholds(entry.class_id, entry.iou_threshold.value_or(options.iou_threshold),
+    table.push_back(thresholds(options.method, entry.class_id, entry.iou_threshold.value_or(options.iou_threshold),
                                entry.score_threshold ? entry.score_threshold : score_threshold_of(options)));
   }
   std::sort(table.begin(), table.end(), [](const Thresholds& a, const Thresholds& b) { return a.label < b.label; });
@@ -119,7 +120,7 @@ std::vector<Thresholds> per_class_table(const NmsOptions& options) {
 }
 
 ThresholdTable threshold_table(const NmsOptions& options, const Thresholds* per_class) {
-  return {thresholds(0, options.iou_threshold, score_threshold_of(options)), per_class,
+  return {thresholds(options.method, 0, options.iou_threshold, score_threshold_of(options)), per_class,
           static_cast<uint32_t>(options.per_class.size())};
 }
 

@@ -283,12 +283,21 @@ WINNOW_SHARED float read_score(const Input& input, uint32_t index) {
   return element_as<float>(input.scores.data, input.scores.dtype, index * input.scores.stride);
 }
 
-/// Of upright boxes. `given` is `read_raw_box<float>(input, index)`, which a device may have a faster way to load.
-WINNOW_SHARED Row read_row(const Input& input, uint32_t index, const RawBox<float>& given) {
+struct RawRow {
+  RawBox<float> box;
+  float score;
+};
+
+WINNOW_SHARED RawRow read_raw_row(const Input& input, uint32_t index) {
+  return {read_raw_box<float>(input, index), read_score(input, index)};
+}
+
+/// Of upright boxes. `given` is `read_raw_row(input, index)`, which a device may have a faster way to load.
+WINNOW_SHARED Row read_row(const Input& input, uint32_t index, const RawRow& given) {
   Row row{};
-  row.score = read_score(input, index);
+  row.score = given.score;
   const bool whole_label = read_label(input, index, row.label);
-  const RawBox<float> numbers = shifted(input, index, given);
+  const RawBox<float> numbers = shifted(input, index, given.box);
   const auto [x1, y1, x2, y2] = corners_of(numbers, input.format);
   row.box = {x1, y1, x2, y2};
   const Fault fault = is_valid(row.box, row.score) ? Fault::kNone : fault_of(row.box, row.score);
@@ -298,12 +307,12 @@ WINNOW_SHARED Row read_row(const Input& input, uint32_t index, const RawBox<floa
 }
 
 /// As `read_row`, for any format. A rotated candidate is written to `shape`, and its row has its hull.
-WINNOW_SHARED Row read_any_row(const Input& input, uint32_t index, const RawBox<float>& given, Rotated* shape) {
+WINNOW_SHARED Row read_any_row(const Input& input, uint32_t index, const RawRow& given, Rotated* shape) {
   if (input.format != BoxFormat::kCxcywha) return read_row(input, index, given);
   Row row{};
-  row.score = read_score(input, index);
+  row.score = given.score;
   const bool whole_label = read_label(input, index, row.label);
-  const RawBox<float> numbers = shifted(input, index, given);
+  const RawBox<float> numbers = shifted(input, index, given.box);
   const auto [cx, cy, width, height] = numbers;
   const auto angle =
       element_as<float>(input.boxes.data, input.boxes.dtype, index * input.boxes.stride + 4 * input.coordinate_stride);

@@ -26,13 +26,16 @@ constexpr bool is_upright_iou(Metric metric, BoxFormat format) {
   return metric == Metric::kIou && format != BoxFormat::kCxcywha;
 }
 
+/// Whether the GPU first finds the groups of boxes that are linked by overlaps above the threshold.
+constexpr bool links(NmsMethod method) { return is_soft(method) || method == NmsMethod::kMergeConnected; }
+
 /// The usual case, with nothing left to decide at run time.
 struct UprightIou {
   static constexpr bool kMayRotate = false;
 
   WINNOW_SHARED UprightIou(Metric /*metric*/, const Rotated* /*shapes*/) {}
 
-  static WINNOW_SHARED Row read(const Input& input, uint32_t index, const RawBox<float>& raw, Rotated* /*shape*/) {
+  static WINNOW_SHARED Row read(const Input& input, uint32_t index, const RawRow& raw, Rotated* /*shape*/) {
     return read_row(input, index, raw);
   }
 
@@ -59,7 +62,7 @@ class AnyOverlap {
   WINNOW_SHARED AnyOverlap(Metric metric, const Rotated* shapes)
       : over_smaller_(is_over_smaller(metric)), shapes_(shapes) {}
 
-  static WINNOW_SHARED Row read(const Input& input, uint32_t index, const RawBox<float>& raw, Rotated* shape) {
+  static WINNOW_SHARED Row read(const Input& input, uint32_t index, const RawRow& raw, Rotated* shape) {
     return read_any_row(input, index, raw, shape);
   }
 
@@ -67,9 +70,13 @@ class AnyOverlap {
 
   /// In [0, 1].
   WINNOW_SHARED float between(const Box& a, uint32_t a_id, const Box& b, uint32_t b_id) const {
+    if (overlap(a, area(a), b, area(b)).shared == 0) return 0;
+    return shapes_ != nullptr ? rotated_overlap(shapes_[a_id], shapes_[b_id], over_smaller_) : between_upright(a, b);
+  }
+
+  /// Without a branch. It may be NaN if a box has no area.
+  WINNOW_SHARED float between_upright(const Box& a, const Box& b) const {
     const Overlap both = overlap(a, area(a), b, area(b));
-    if (both.shared == 0) return 0;
-    if (shapes_ != nullptr) return rotated_overlap(shapes_[a_id], shapes_[b_id], over_smaller_);
     return both.shared / (over_smaller_ ? lesser(area(a), area(b)) : both.joint);
   }
 

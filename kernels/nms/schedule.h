@@ -18,14 +18,11 @@ inline constexpr uint32_t kStrip = 32;
 inline constexpr uint32_t kStripsPerChunk = kChunk / kStrip;
 /// A longer frame has its kept boxes counted by spans of this many rows, so that no task sums more than one span.
 inline constexpr uint32_t kSpanRows = 1 << 18;
-inline constexpr uint32_t kMatrixChunks = 4;
-inline constexpr uint32_t kMatrixRows = kMatrixChunks * kChunk;  ///< The most for which a bit matrix pays.
 
 /// Of a batch, in which even an empty frame has one. It keeps the number of tasks within a grid's size.
 inline constexpr uint32_t kMostChunks = 1 << 24;
 
 // Tuning.
-inline constexpr uint32_t kMatrixUpToChunks = 16;
 inline constexpr uint32_t kSortByStripUpToChunks = 256;
 inline constexpr uint32_t kMostSortWays = 20;
 
@@ -33,17 +30,20 @@ enum class Step : uint8_t {
   kLoad,    ///< Read and check the rows; sort each chunk.
   kCensus,  ///< Count the candidates. It runs beside the first kSort.
   kSort,    ///< Merge sorted runs. A frame's last pass puts its boxes in rank order.
-  // For a few small frames, in place of all that follows.
-  kFillMatrix,
-  kResolveMatrix,
   // Only if a frame uses the grid.
   kCountCells,
   kAllotCells,
   kFillCells,
-  kDecide,  ///< Keep or suppress. Soft frames are decided by a kernel of their own, before it.
-  // Only if a frame merges.
+  kDecide,  ///< Keep or suppress; or link, for a method that `links`.
+  // Only if a frame merges or links.
   kEnclose,
   kWeigh,
+  // Only if a frame is soft. The kernel soften runs after the first two.
+  kKeyByGroup,
+  kSortByGroup,
+  kKeyByScore,
+  kSortByScore,
+  kKeepTaken,
   // Only if a frame has `max_per_class`.
   kKeyByClass,
   kSortByClass,
@@ -53,14 +53,17 @@ enum class Step : uint8_t {
   kEmitKeeper,  ///< Only if a frame asks for it. The last step.
 };
 
+WINNOW_SHARED bool is_sort(Step step) {
+  return step == Step::kSort || step == Step::kSortByGroup || step == Step::kSortByScore || step == Step::kSortByClass;
+}
+
 /// What any frame of a batch asks for.
 struct Features {
   uint32_t grid_from_rows;
-  bool allows_matrix;
   bool caps_classes;
   bool gives_keepers;
   bool gives_boxes;
-  bool merges;
+  bool encloses;
   bool weighs;
   bool softens;
   bool rotates;
@@ -95,11 +98,6 @@ WINNOW_SHARED constexpr Sorting sorting_for(uint32_t rows) {
   }
 }
 
-WINNOW_SHARED bool uses_matrix(const Features& features, const Extent& extent) {
-  return features.allows_matrix && extent.most_rows <= kMatrixRows && extent.chunks <= kMatrixUpToChunks &&
-         !features.caps_classes && !features.gives_keepers && !features.gives_boxes;
-}
-
 struct Phase {
   uint32_t first_task;
   uint32_t tasks_awaited;  ///< This phase may start once this many tasks have finished.
@@ -109,7 +107,7 @@ struct Phase {
 };
 
 struct Schedule {
-  /// Every step, with both sorts at their longest.
+  /// Every step, with the two sorts of a stage at their longest.
   static constexpr uint32_t kMostPhases =
       static_cast<uint32_t>(Step::kEmitKeeper) + 1 + 2 * (sorting_for(UINT32_MAX - kChunk).passes - 1);
 
@@ -122,25 +120,26 @@ struct Schedule {
     sorts_by_strip = extent.chunks <= kSortByStripUpToChunks;
     const uint8_t sort_passes = sorts_by_strip ? 1 : sorting_for(extent.most_rows).passes;
     const auto then = [&](Step step, bool is_wanted = true) { add(step, is_wanted ? 1 : 0, extent.chunks); };
-    if (stage != Stage::kAfterSoft) {
+    const auto then_sort = [&](Step keying, Step sort, bool is_wanted) {
+      then(keying, is_wanted);
+      add(sort, is_wanted ? sort_passes : 0, extent.chunks);
+    };
+    if (stage == Stage::kAfterSoft) {
+      then_sort(Step::kKeyByScore, Step::kSortByScore, true);
+      then(Step::kKeepTaken);
+    } else {
       then(Step::kLoad);
-      then(Step::kCensus);
-      add(Step::kSort, sort_passes, extent.chunks);
+      then_sort(Step::kCensus, Step::kSort, true);
+      const bool uses_grid = extent.most_rows >= features.grid_from_rows;
+      then(Step::kCountCells, uses_grid);
+      then(Step::kAllotCells, uses_grid);
+      then(Step::kFillCells, uses_grid);
+      then(Step::kDecide);
+      then(Step::kEnclose, features.encloses);
+      then(Step::kWeigh, features.weighs);
+      if (stage == Stage::kBeforeSoft) return then_sort(Step::kKeyByGroup, Step::kSortByGroup, true);
     }
-    if (stage == Stage::kBeforeSoft) return;
-    if (uses_matrix(features, extent)) {
-      then(Step::kFillMatrix);
-      return then(Step::kResolveMatrix);
-    }
-    const bool uses_grid = extent.most_rows >= features.grid_from_rows;
-    then(Step::kCountCells, uses_grid);
-    then(Step::kAllotCells, uses_grid);
-    then(Step::kFillCells, uses_grid);
-    then(Step::kDecide);
-    then(Step::kEnclose, features.merges);
-    then(Step::kWeigh, features.weighs);
-    then(Step::kKeyByClass, features.caps_classes);
-    add(Step::kSortByClass, features.caps_classes ? sort_passes : 0, extent.chunks);
+    then_sort(Step::kKeyByClass, Step::kSortByClass, features.caps_classes);
     then(Step::kCapClasses, features.caps_classes);
     then(Step::kCountSpans, extent.most_rows > kSpanRows);
     then(Step::kEmit);
@@ -155,11 +154,8 @@ struct Schedule {
 
  private:
   WINNOW_SHARED void add(Step step, uint8_t passes, uint32_t chunks) {
-    const bool by_strip =
-        step == Step::kDecide || (sorts_by_strip && (step == Step::kSort || step == Step::kSortByClass));
-    const uint8_t tasks_per_chunk = step == Step::kFillMatrix ? kStripsPerChunk * kMatrixChunks
-                                    : by_strip                ? kStripsPerChunk
-                                                              : 1;
+    const bool by_strip = step == Step::kDecide || (sorts_by_strip && is_sort(step));
+    const uint8_t tasks_per_chunk = by_strip ? kStripsPerChunk : 1;
     for (uint8_t pass = 0; pass < passes; ++pass) {
       const uint32_t awaited = step == Step::kSort && pass == 0 ? chunks : task_count;
       phases[phase_count++] = {task_count, awaited, step, pass, tasks_per_chunk};

@@ -7,10 +7,11 @@
 
 namespace winnow::suppression {
 
-/// Once a box that overlaps this one by `overlap` is taken. NaN for an infinite score that is wiped out.
-WINNOW_SHARED float decayed(const Input& input, float score, float overlap, float threshold) {
-  if (input.method == NmsMethod::kSoftLinear) return overlap > threshold ? score * (1 - overlap) : score;
-  return score * exp_of_difference(-(overlap * overlap) / input.sigma, 0.0F);
+/// What a box's score is multiplied by when one that overlaps it so much is taken. An infinite score that is wiped out
+/// becomes NaN, and is dropped.
+WINNOW_SHARED float decay(const Input& input, float overlap, float threshold) {
+  if (input.method == NmsMethod::kSoftLinear) return overlap > threshold ? 1 - overlap : 1;
+  return exp_of_difference(-(overlap * overlap) / input.sigma, 0.0F);
 }
 
 inline constexpr float kGone = 0;  ///< In place of the score of a box that was taken or dropped.

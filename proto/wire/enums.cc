@@ -43,7 +43,8 @@ static_assert(are_twins<NmsMethod, v1::Method>(v1::Method_ARRAYSIZE,
                                                 {NmsMethod::kMergeUnion, v1::METHOD_MERGE_UNION},
                                                 {NmsMethod::kMergeWeighted, v1::METHOD_MERGE_WEIGHTED},
                                                 {NmsMethod::kSoftLinear, v1::METHOD_SOFT_LINEAR},
-                                                {NmsMethod::kSoftGaussian, v1::METHOD_SOFT_GAUSSIAN}}));
+                                                {NmsMethod::kSoftGaussian, v1::METHOD_SOFT_GAUSSIAN},
+                                                {NmsMethod::kMergeConnected, v1::METHOD_MERGE_CONNECTED}}));
 static_assert(are_twins<InvalidRows, v1::InvalidRows>(v1::InvalidRows_ARRAYSIZE,
                                                       {{InvalidRows::kReject, v1::INVALID_ROWS_REJECT},
                                                        {InvalidRows::kDrop, v1::INVALID_ROWS_DROP},

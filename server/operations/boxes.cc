@@ -30,11 +30,16 @@ void Effort::add_frames(size_t frames, size_t boxes_each, const NmsOptions& opti
   const bool soft = is_soft(options.method);
   const bool rotated = options.box_format == BoxFormat::kCxcywha;
   const bool ios = options.metric == Metric::kIos;
-  const size_t usual = boxes_each * (soft ? 16 : rotated ? 8 : ios || is_merging(options.method) ? 2 : 1);
+  const bool connects = options.method == NmsMethod::kMergeConnected;
+  const size_t usual = boxes_each * (soft                                ? 16
+                                     : rotated                           ? 8
+                                     : connects                          ? 4
+                                     : ios || is_merging(options.method) ? 2
+                                                                         : 1);
   // These look at pairs one by one, and every pair may touch.
   const size_t side = std::min(boxes_each, kLargeFrameBoxes);
   const size_t pairs = side * side / 2;
-  const size_t one_by_one = soft || rotated ? pairs : ios ? pairs / 16 : 0;
+  const size_t one_by_one = soft || rotated ? pairs : ios || connects ? pairs / 16 : 0;
   usual_ += frames * usual;
   // The CPU sorts the per-class thresholds anew for each frame.
   worst_ += frames * (usual + one_by_one + 1 + options.per_class.size());

@@ -49,6 +49,12 @@ class Call : public Job {
   /// Runs `batch`, whose calls are all of this one's class, as Executor::run does.
   virtual Failures run_batch(std::span<Job* const> batch, CudaContext& context, const StopCheck& stop) = 0;
 
+  /// Once, when the backend is known.
+  void assign_to(Backend backend) {
+    terms.backend = backend;
+    if (backend == Backend::kCuda) terms.size = gpu_size_.value_or(terms.size);
+  }
+
   /// Roughly how long the CPU would take. Unset if a flag has chosen the backend.
   std::optional<Seconds> cpu_time() const { return cpu_time_; }
 
@@ -74,7 +80,8 @@ class Call : public Job {
   const Config& config_;
   Metrics& metrics_;
   const Storage storage_;
-  size_t work_bytes_ = 0;  ///< The most that running it and writing its response take, beyond `terms.bytes`.
+  size_t work_bytes_ = 0;         ///< The most that running it and writing its response take, beyond `terms.bytes`.
+  std::optional<Size> gpu_size_;  ///< If it is a smaller job there.
 
  private:
   size_t own_bytes() const { return terms.bytes - storage_.shared_bytes; }

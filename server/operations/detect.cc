@@ -16,6 +16,10 @@ constexpr float kCrowdedThreshold = 0.05F;
 
 constexpr Seconds kCpuTimePerScore{0.8e-9};
 constexpr Seconds kCpuTimePerHardScore{7e-9};
+// For the masks of about 20 objects.
+constexpr Seconds kCpuTimePerImagePixel{0.5e-9};
+// Over an upload that is staged.
+constexpr size_t kPinnedUploadSpeedUp = 4;
 
 // Most sifted heads take less.
 constexpr Seconds kTinyCpuTime{100e-6};
@@ -54,7 +58,8 @@ DetectCall::DetectCall(DetectInput input, DetectOptions options, const CallSetti
   terms.bytes += shape_.images * kFrameOverheadBytes + std::min<size_t>(extras_bytes, config_.limits.max_message_bytes);
   const size_t scores = shape_.images * shape_.anchors * shape_.classes;
   const bool hard = is_hard_work(resolved);
-  const Seconds cpu_time = scores * (hard ? kCpuTimePerHardScore : kCpuTimePerScore);
+  Seconds cpu_time = scores * (hard ? kCpuTimePerHardScore : kCpuTimePerScore);
+  for (const auto& [width, height] : shape_.mask_sizes) cpu_time += kCpuTimePerImagePixel * width * height;
   const size_t bins = shape_.images * shape_.anchors * (shape_.box_channels - 4);
   const Seconds worst_time = (resolved.activation == Activation::kNone ? cpu_time : scores * kCpuTimePerHardScore) +
                              bins * kCpuTimePerHardScore;
@@ -63,6 +68,9 @@ DetectCall::DetectCall(DetectInput input, DetectOptions options, const CallSetti
                          input_.prototypes ? Size::kLarge
                          : is_tiny         ? Size::kTiny
                                            : Size::kSmall});
+  if (input_.prototypes)
+    gpu_size_ = std::max({effort.worst_size(), Size::kSmall,
+                          size_by_bytes(storage_.is_pinned ? terms.bytes / kPinnedUploadSpeedUp : terms.bytes)});
   if (hard || storage_.is_pinned) prefer_gpu_from(config_.detect_gpu_from_scores, scores, cpu_time);
 }
 

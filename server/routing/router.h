@@ -17,14 +17,14 @@ class Router {
 
   /// Sets `call.terms.backend`, which comes as the one that is faster on a free GPU.
   void route(Call& call) {
-    Terms& terms = call.terms;
-    if (!gpu_) terms.backend = Backend::kCpu;
-    if (choice_ == BackendChoice::kCuda && call.can_use_gpu()) terms.backend = Backend::kCuda;
-    if (terms.backend == Backend::kCuda && is_done_sooner_on_cpu(call, gpu_->note_demand())) {
-      terms.backend = Backend::kCpu;
+    Backend backend = gpu_ ? call.terms.backend : Backend::kCpu;
+    if (choice_ == BackendChoice::kCuda && call.can_use_gpu()) backend = Backend::kCuda;
+    if (backend == Backend::kCuda && is_done_sooner_on_cpu(call, gpu_->note_demand())) {
+      backend = Backend::kCpu;
       metrics_.count_diverted();
     }
-    metrics_.count_route(terms.operation, terms.backend);
+    call.assign_to(backend);
+    metrics_.count_route(call.terms.operation, backend);
   }
 
  private:

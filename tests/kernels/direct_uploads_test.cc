@@ -37,6 +37,17 @@ TEST_F(Uploads, TheFramesOfTwoTensorsTakeTwo) {
   EXPECT_EQ(direct.offset_of(inputs[3]), 32 * 16'000 + 4096);
 }
 
+TEST_F(Uploads, OnlyAnInputThatGoesAloneIsCutToItsStripes) {
+  pin(0, memory_.size());
+  const std::vector inputs{array(0, 2 * kLeast), array(4 * kLeast, 2 * kLeast), array(4 * kLeast, 2 * kLeast)};
+  std::vector<Stripes> stripes;
+  for (const ArrayView& input : inputs) stripes.push_back({input.data, 8, kLeast / 2, kLeast});
+  const DirectUploads direct(inputs, pinned_, stripes);
+  ASSERT_EQ(direct.uploads().size(), 2);
+  EXPECT_EQ(direct.uploads()[0].only.value().first, 8);
+  EXPECT_FALSE(direct.uploads()[1].only) << "two calls share it, and each reads its own stripes";
+}
+
 TEST_F(Uploads, WhatIsSmallAloneOrNotWhollyPinnedIsStaged) {
   pin(0, 4 * kLeast);
   pin(4 * kLeast, 8 * kLeast);
@@ -62,7 +73,7 @@ TEST_F(Uploads, EveryInputArrivesWholeAndAlignedHoweverTheyOverlap) {
     }
     const DirectUploads direct(inputs, pinned_);
     std::vector<std::byte> device(direct.device_bytes());
-    for (const auto& [host, bytes, offset] : direct.uploads()) {
+    for (const auto& [host, bytes, offset, only] : direct.uploads()) {
       ASSERT_LE(offset + bytes, device.size());
       std::copy_n(host, bytes, device.data() + offset);
     }

@@ -97,6 +97,45 @@ TEST_P(NmsLarge, AHundredThousandClassesInOnePlace) {
 
 TEST_P(NmsLarge, AChainOfAHundredThousand) { expect_kept(chain(100'000), {}, every(2, 50'000)); }
 
+TEST_P(NmsLarge, AMillionBoxesInShuffledChainsAreConnected) {
+  constexpr int64_t kLength = 50'000;
+  Random random(5);
+  std::vector<int64_t> places = every(1, kMillion);
+  for (size_t left = places.size(); left > 1; --left) std::swap(places[left - 1], places[random.below(left)]);
+  Scene scene;
+  std::vector<int64_t> best_rows(kMillion / kLength, -1);
+  NmsResult expected;
+  for (const int64_t place : places) {
+    const std::array at{static_cast<float>(place % kLength * 2), static_cast<float>(place - place % kLength)};
+    int64_t& best = best_rows[place / kLength];
+    if (best < 0) {
+      expected.indices.push_back(best = std::ssize(scene));
+      expected.boxes.insert(expected.boxes.end(), {0, at[1], 2 * kLength + 6, at[1] + 8});
+      expected.scores.push_back(1);
+    }
+    expected.keeper.push_back(best);
+    scene.add(at[0], at[1], at[0] + 8, at[1] + 8, 1);
+  }
+  EXPECT_TRUE(run(scene.frame(), {.return_keeper = true, .method = NmsMethod::kMergeConnected}) == expected);
+}
+
+TEST_P(NmsLarge, APileIsConnected) { expect_kept(identical(100'000), {.method = NmsMethod::kMergeConnected}, {0}); }
+
+TEST_P(NmsLarge, SoftNmsOfManyGroups) {
+  Scene scene;
+  for (int64_t pair = 0; pair < 50'000; ++pair) {
+    const std::array at{static_cast<float>(pair % 250 * 20), static_cast<float>(pair - pair % 250)};
+    for (const float score : {1.0F, 0.5F}) scene.add(at[0], at[1], at[0] + 8, at[1] + (score == 1 ? 8 : 6), score);
+  }
+  const NmsResult result = run(scene.frame(), {.method = NmsMethod::kSoftLinear});
+  ASSERT_EQ(result.indices.size(), scene.size());
+  for (int64_t pair = 0; pair < 50'000; ++pair) {
+    ASSERT_EQ(result.indices[pair], 2 * pair);
+    ASSERT_EQ(result.indices[50'000 + pair], 2 * pair + 1);
+    ASSERT_EQ(result.scores[50'000 + pair], 0.125F);
+  }
+}
+
 TEST_P(NmsLarge, LongThinBoxes) {
   for (const size_t upright : {0, 20'000, 40'000}) expect_kept(slivers(40'000, upright), {}, every(1, 40'000));
 }

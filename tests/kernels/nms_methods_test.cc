@@ -33,12 +33,13 @@ void set_method(NmsOptions& options, NmsMethod method) {
 }
 
 TEST_P(NmsMethods, AnySceneWithAnyExactMethod) {
-  for (uint64_t seed = 0; seed < 200; ++seed) {
+  for (uint64_t seed = 0; seed < 260; ++seed) {
     Random random(seed);
     Scene scene = any_scene(random, random.below(random.pick({8, 100, 400, 1300})));
     NmsOptions options = any_options(random, scene);
     options.metric = random.pick({Metric::kIou, Metric::kIos, Metric::kIos});
-    set_method(options, random.pick({NmsMethod::kGreedy, NmsMethod::kMergeUnion, NmsMethod::kSoftLinear}));
+    set_method(options, random.pick({NmsMethod::kGreedy, NmsMethod::kMergeUnion, NmsMethod::kSoftLinear,
+                                     NmsMethod::kMergeConnected}));
     ASSERT_EQ(run(scene.frame(), options), reference_nms(scene, options)) << "seed " << seed;
   }
 }
@@ -85,7 +86,7 @@ TEST_P(NmsMethods, ABatchOfEveryKindGivesEachFrameItsOwnAnswer) {
       const bool rotated = random.one_in(3);
       NmsOptions& own = options.emplace_back(any_options(random, scene, rotated));
       own.metric = random.pick({Metric::kIou, Metric::kIos});
-      const auto method = static_cast<NmsMethod>(random.below(5));
+      const auto method = static_cast<NmsMethod>(random.below(6));
       set_method(own, rotated && is_merging(method) ? NmsMethod::kGreedy : method);
       tasks.push_back({scene.frame(), &own});
     }
@@ -100,13 +101,29 @@ TEST_P(NmsMethods, ThousandsOfBoxesWithSpecksAndGiants) {
   Scene scene = clusters(random, 4000, 4);
   scene.add(0, 0, 1e-3F, 1e-3F, 2);
   scene.add(-300, -300, 300, 300, 0.5F);
-  for (const NmsMethod method : {NmsMethod::kMergeUnion, NmsMethod::kSoftLinear}) {
+  for (const NmsMethod method : {NmsMethod::kMergeUnion, NmsMethod::kSoftLinear, NmsMethod::kMergeConnected}) {
     const NmsOptions options{.metric = Metric::kIos, .method = method};
     EXPECT_EQ(run(scene.frame(), options), reference_nms(scene, options));
   }
   rewrite(random, scene, BoxFormat::kCxcywha);
   const NmsOptions rotated{.box_format = BoxFormat::kCxcywha, .return_keeper = true};
   EXPECT_EQ(run(scene.frame(), rotated), plainly_on_the_cpu(scene, rotated));
+}
+
+TEST_P(NmsMethods, GroupsOfEverySize) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    Random random(seed);
+    Scene scene = clusters(random, random.pick({150, 700, 2500}), random.pick({1, 20, 200}));
+    if (seed % 2 == 0) scene.classes.clear();
+    for (const NmsMethod method : {NmsMethod::kMergeConnected, NmsMethod::kSoftLinear, NmsMethod::kSoftGaussian}) {
+      NmsOptions options{.iou_threshold = random.pick({0.05F, 0.3F, 0.6F}), .return_keeper = true};
+      if (random.one_in(3)) options.max_output = 40;
+      set_method(options, method);
+      ASSERT_TRUE(run(scene.frame(), options) ==
+                  (method == NmsMethod::kSoftGaussian ? plainly_on_the_cpu : reference_nms)(scene, options))
+          << "seed " << seed << ", " << to_string(method);
+    }
+  }
 }
 
 TEST_P(NmsMethods, RotatedOverlapIsSymmetricAndNearTheReference) {

@@ -25,12 +25,11 @@ TEST(Planning, EveryScheduleFitsItsListAndAGrid) {
   for (const uint32_t rows :
        {0U, 1U, 1024U, 1025U, 65'536U, 65'537U, kSpanRows + 1, 41'000'000U, uint32_t{kMaxNmsRows}}) {
     for (const uint32_t chunks : {chunks_for(rows), kMostChunks}) {
-      for (uint32_t bits = 0; bits < 128; ++bits) {
+      for (uint32_t bits = 0; bits < 3 * 64; ++bits) {
         const auto has = [bits](int bit) { return (bits >> bit & 1) != 0; };
-        const Features features{
-            has(0) ? 0 : kNone, has(1), has(2), has(3), has(4), has(5), has(6), false, false, false};
+        const Features features{has(0) ? 0 : kNone, has(1), has(2), has(3), has(4), has(5), false, false, false};
         Schedule schedule{};
-        schedule.list(features, {chunks, rows}, Stage::kWhole);
+        schedule.list(features, {chunks, rows}, static_cast<Stage>(bits / 64));
         ASSERT_LE(schedule.phase_count, Schedule::kMostPhases);
         uint64_t tasks = 0;
         for (const Phase& phase : std::span(schedule.phases, schedule.phase_count)) {

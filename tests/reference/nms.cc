@@ -99,6 +99,23 @@ Groups suppress(const std::vector<Entry>& entries, const NmsOptions& options) {
   return groups;
 }
 
+/// Floods from the best box that is in no group yet.
+Groups connect(std::vector<Entry> rest, const NmsOptions& options) {
+  Groups groups;
+  while (!rest.empty()) {
+    std::vector<Entry>& group = groups.emplace_back(1, rest.front());
+    rest.erase(rest.begin());
+    for (size_t next = 0; next < group.size(); ++next) {
+      const auto linked = std::stable_partition(rest.begin(), rest.end(), [&](const Entry& entry) {
+        return !(overlap(group[next], entry, options) > entry.iou_threshold);
+      });
+      group.insert(group.end(), linked, rest.end());
+      rest.erase(linked, rest.end());
+    }
+  }
+  return groups;
+}
+
 Groups soften(std::vector<Entry> rest, const NmsOptions& options) {
   Groups taken;
   while (!rest.empty()) {
@@ -145,8 +162,10 @@ NmsResult reference_nms(const Scene& scene, const NmsOptions& options) {
   if (options.return_keeper) result.keeper.assign(scene.size(), -1);
   if (options.return_overlap) result.overlap.assign(scene.size(), 0);
   std::map<int64_t, int64_t> seen;
-  for (const std::vector<Entry>& group :
-       is_soft(options.method) ? soften(entries, options) : suppress(entries, options)) {
+  const Groups groups = is_soft(options.method)                        ? soften(entries, options)
+                        : options.method == NmsMethod::kMergeConnected ? connect(entries, options)
+                                                                       : suppress(entries, options);
+  for (const std::vector<Entry>& group : groups) {
     const Entry& kept = group[0];
     if ((options.max_per_class && seen[kept.label]++ >= *options.max_per_class) ||
         (options.max_output && std::ssize(result.indices) >= *options.max_output)) {

@@ -57,6 +57,27 @@ TEST_F(Routing, AutoSendsToTheGpuWhatIsFasterThere) {
   EXPECT_EQ(client_->info().device.value().name, "Fake GPU");
 }
 
+TEST_F(Routing, FusionOfEverySizeRunsOnTheCpuEvenUnderBackendCuda) {
+  config_.backend = BackendChoice::kCuda;
+  start();
+  for (const size_t rows : {1, 3000, 100'000})
+    EXPECT_EQ(client_->fuse(std::vector<NmsFrame>{{first(4 * rows), first(rows)}}).execution.backend, Backend::kCpu);
+}
+
+TEST_F(Routing, CallsWithMasksShareTheStreamsOfSmallOnes) {
+  config_.backend = BackendChoice::kCuda;
+  start();
+  const DetectInput input{.head = {first(6), {1, 6, 1}}, .prototypes = TensorView(first(1), {1, 1, 1, 1})};
+  const DetectOptions options{.layout = Layout::kYolov8, .network_size = ImageSize{8, 8}};
+  hardware_.shut_gate();
+  std::vector<std::jthread> callers;
+  while (std::ssize(callers) < config_.streams) {
+    callers.emplace_back([&] { EXPECT_EQ(client_->detect(input, options).execution.backend, Backend::kCuda); });
+    hardware_.await_batches(callers.size());
+  }
+  hardware_.open_gate();
+}
+
 TEST_F(Routing, SmallWorkLeavesASharedGpuAndComesBack) {
   start();
   EXPECT_EQ(nms_backend(1, 8400), Backend::kCuda);

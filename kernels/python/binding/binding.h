@@ -25,7 +25,9 @@ namespace nb = nanobind;
 using Array = nb::ndarray<nb::ro>;
 using NumPyArray = nb::ndarray<nb::numpy>;
 
-inline constexpr int kCpu = -1;  ///< In place of a GPU's number.
+/// In place of a GPU's number, -n stands for n threads of the CPU.
+inline constexpr int kCpu = -1;
+inline bool is_cpu(int device) { return device < 0; }
 
 void bind_detect(nb::module_& module);
 void bind_fuse(nb::module_& module);
@@ -119,7 +121,7 @@ class Lease {
     if constexpr (std::is_same_v<Context, CudaContext>) {
       return CudaContext(device);
     } else {
-      return CpuContext();
+      return CpuContext({.threads = static_cast<size_t>(-device)});
     }
   }
 
@@ -173,9 +175,9 @@ void bind_padded(nb::class_<Call>& type) {
     return nb::make_tuple(shape.images, shape.max_output, shape.numbers_per_box, shape.extras_per_box,
                           shape.mask_size.height, shape.mask_size.width, shape.workspace_bytes);
   });
-  type.def("run", [](const Call& call, const std::vector<uintptr_t>& outputs) {
+  type.def("run", [](const Call& call, const std::vector<uintptr_t>& outputs, int device) {
     interruptibly([&](const StopCheck& stop) {
-      Call::kRunOnCpu(*Lease<CpuContext>(kCpu), call.task(), padded_outputs(call, outputs), stop);
+      Call::kRunOnCpu(*Lease<CpuContext>(device), call.task(), padded_outputs(call, outputs), stop);
     });
   });
   // The first address is the workspace's.

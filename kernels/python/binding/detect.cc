@@ -79,7 +79,7 @@ nb::tuple detect_to_host(const GivenInput& given, const DetectOptions& options, 
   const DetectInput input = input_of(given);
   const DetectTask task{&input, &options};
   std::vector<Detections> images = interruptibly([&](const StopCheck& stop) {
-    if (device == kCpu) return detect(*Lease<CpuContext>(kCpu), task, stop);
+    if (is_cpu(device)) return detect(*Lease<CpuContext>(device), task, stop);
     Lease<CudaContext> context(device);
     return std::move((stream ? detect_resident(*context, {&task, 1}, pointer<CUstream_st>(*stream), stop)
                              : detect(*context, {&task, 1}, stop))[0])

@@ -54,20 +54,8 @@ struct Frames {
 };
 
 std::vector<Outcome<NmsResult>> run_on_host(std::span<const NmsTask> tasks, int device, const StopCheck& stop) {
-  if (device != kCpu) return nms(*Lease<CudaContext>(device), tasks, stop);
-  Lease<CpuContext> context(kCpu);
-  std::vector<Outcome<NmsResult>> outcomes;
-  for (const NmsTask& task : tasks) {
-    try {
-      if (!outcomes.empty() && stop()) throw Error(Code::kCancelled, "stopped");
-      outcomes.emplace_back(nms(*context, task.frame, *task.options, stop));
-    } catch (const Error& error) {
-      if (error.code() == Code::kCancelled) throw;
-      outcomes.emplace_back(error);
-      break;
-    }
-  }
-  return outcomes;
+  return is_cpu(device) ? nms_frames(*Lease<CpuContext>(device), tasks, stop)
+                        : nms(*Lease<CudaContext>(device), tasks, stop);
 }
 
 /// For each frame: indices, truncated, dropped, keeper, boxes, scores, overlap.
@@ -78,17 +66,28 @@ nb::list nms_host(std::vector<Arrays> arrays, bool stacked, bool numbered, const
   std::vector<NmsTask> tasks;
   for (const ResidentNmsTask& each : frames.tasks(options)) tasks.push_back(each.task);
 
+  std::vector<Outcome<NmsResult>> outcomes =
+      interruptibly([&](const StopCheck& stop) { return run_on_host(tasks, device, stop); });
+  // A slice of one array takes a tenth of the time of a new array.
+  std::vector<int64_t> kept;
+  for (const Outcome<NmsResult>& outcome : outcomes) {
+    if (outcome.ok()) kept.insert(kept.end(), outcome.value().indices.begin(), outcome.value().indices.end());
+  }
+  const nb::object all_indices = nb::cast(rows_to_numpy(std::move(kept)));
+
   nb::list results;
   Warner warn;
-  for (Outcome<NmsResult>& outcome :
-       interruptibly([&](const StopCheck& stop) { return run_on_host(tasks, device, stop); })) {
+  size_t first = 0;
+  for (Outcome<NmsResult>& outcome : outcomes) {
     if (!outcome.ok()) throw frames.placed(outcome.error(), results.size());
     NmsResult& result = outcome.value();
+    const nb::object indices = all_indices[nb::slice(first, first + result.indices.size())];
+    first += result.indices.size();
     warn(result.warnings, results.size());
     const bool with_boxes = gives_boxes(tasks[results.size()].frame, options);
     const std::vector<size_t> shape{result.indices.size(), numbers_per_box(options.box_format)};
     results.append(nb::make_tuple(
-        rows_to_numpy(std::move(result.indices)), result.truncated, result.dropped,
+        indices, result.truncated, result.dropped,
         none_unless(options.return_keeper, [&] { return rows_to_numpy(std::move(result.keeper)); }),
         none_unless(with_boxes, [&] { return to_numpy(std::move(result.boxes), shape, DType::kFloat32); }),
         none_unless(with_boxes, [&] { return rows_to_numpy(std::move(result.scores)); }),

@@ -48,7 +48,7 @@ struct Plan {
 nb::tuple reduce_host(const Array& array, const ReduceOptions& options, int device) {
   const ReduceTask task{view_of(array), options};
   ReduceResult result = interruptibly([&](const StopCheck& stop) {
-    if (device == kCpu) return reduce(*Lease<CpuContext>(kCpu), task.input, options, stop);
+    if (is_cpu(device)) return reduce(*Lease<CpuContext>(kCpu), task.input, options, stop);
     return std::move(reduce(*Lease<CudaContext>(device), {&task, 1})[0]).value();
   });
   const auto convert = [](std::optional<Tensor>& tensor) {

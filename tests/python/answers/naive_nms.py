@@ -148,6 +148,11 @@ def nms(
             elif method == "soft_gaussian":
                 scores[left] *= F32(np.exp(-(np.float64(overlaps) ** 2) / float(F32(sigma))))
             else:
+                unvisited = list(left[above]) if method == "merge_connected" else []
+                while unvisited:
+                    reached = upright_overlaps(corners[unvisited.pop()], corners[left], metric) > thresholds[best]
+                    unvisited += list(left[reached & ~above])
+                    above |= reached
                 keeper[left[above]], overlap[left[above]] = best, overlaps[above]
             left = best_first(left[scores[left] > floors[left]], scores) if soft else left[~above]
 
@@ -194,7 +199,7 @@ def merged(corners, scores, keeper, rows, method):
         for i, row in enumerate(rows):
             members, weights = np.float64(corners[keeper == row]), np.float64(scores[keeper == row])
             enclosing = [*members[:, :2].min(axis=0), *members[:, 2:].max(axis=0)]
-            out[i] = enclosing if method == "merge_union" else weights @ members / weights.sum()
+            out[i] = weights @ members / weights.sum() if method == "merge_weighted" else enclosing
     return out
 
 

@@ -6,7 +6,7 @@ import pytest
 import scenes
 from numpy.testing import assert_allclose, assert_array_equal
 
-MERGING = ["merge_union", "merge_weighted"]
+MERGING = ["merge_union", "merge_weighted", "merge_connected"]
 SOFT = ["soft_linear", "soft_gaussian"]
 METHODS = ["greedy", *MERGING, *SOFT]
 KINDS = [(method, "xyxy") for method in METHODS] + [(method, "cxcywha") for method in ["greedy", *SOFT]]
@@ -126,6 +126,15 @@ def test_the_weighted_mean_takes_scores_of_any_size(api, scale):
     result = api.nms(np.float32([[0, 0, 100, 100], [4, 8, 104, 108]]), scores, method="merge_weighted")
     assert_allclose(result.boxes, [[1, 2, 101, 102]], rtol=1e-6)
     assert result.scores.tolist() == [scores[0]]
+
+
+def test_an_object_cut_across_three_tiles_becomes_one(api):
+    pieces = np.float32([[60, 10, 100, 30], [0, 10, 100, 30], [0, 10, 30, 30]])
+    options = {"tile_offsets": [(0, 0), (70, 0), (150, 0)], "tile_rows": [1, 1, 1], "metric": "ios"}
+    assert len(api.nms(pieces, [0.9, 0.8, 0.7], method="merge_union", **options).boxes) == 2
+    result = api.nms(pieces, [0.9, 0.8, 0.7], **complete("merge_connected"), **options)
+    assert (result.boxes.tolist(), result.keeper.tolist()) == ([[60, 10, 180, 30]], [0, 0, 0])
+    assert result.overlap.tolist() == [0, 0.75, 0]
 
 
 def test_groups_form_on_the_given_boxes_and_not_on_grown_ones(api):

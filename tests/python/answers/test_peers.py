@@ -179,7 +179,20 @@ def test_sahi_breaks_ties_by_position(api, sahi):
     assert api.nms(*frame, metric="ios", **MERGE).boxes.tolist() == [[0, 0, 18, 10]]
 
 
-def test_sahi_can_merge_along_chains(api, sahi):
+def test_sahi_and_winnow_merge_along_chains_if_asked(api, sahi):
     frame = [SQUARE, [4, 0, 14, 10], [8, 0, 18, 10]], [0.75, 0.5, 0.25]
     assert sahi(*frame, [0, 0, 0], "ios", "NMMPostprocess")[0] == [[0, 0, 18, 10]]
+    assert api.nms(*frame, metric="ios", method="merge_connected").boxes.tolist() == [[0, 0, 18, 10]]
     assert api.nms(*frame, metric="ios", **MERGE).boxes.tolist() == [[0, 0, 14, 10], [8, 0, 18, 10]]
+
+
+def test_sahi_follows_a_chain_only_while_scores_fall(api, sahi):
+    frame = [SQUARE, [4, 0, 14, 10], [8, 0, 18, 10]], [0.75, 0.25, 0.5]
+    assert sahi(*frame, [0, 0, 0], "ios", "NMMPostprocess")[0] == [[0, 0, 14, 10], [8, 0, 18, 10]]
+    assert api.nms(*frame, metric="ios", method="merge_connected").boxes.tolist() == [[0, 0, 18, 10]]
+
+
+def test_sahi_loses_the_end_of_a_chain_that_the_grown_box_does_not_match(api, sahi):
+    frame = [SQUARE, [3, 0, 13, 10], [6, 0, 16, 10]], [0.75, 0.5, 0.25]
+    assert sahi(*frame, [0, 0, 0], "iou", "NMMPostprocess")[0] == [[0, 0, 13, 10]]
+    assert api.nms(*frame, method="merge_connected").boxes.tolist() == [[0, 0, 16, 10]]

@@ -18,7 +18,7 @@ def shared_options(random):
     """Without soft_gaussian, whose last bits would decide among the many ties."""
     return some_of(
         random,
-        method=["merge_union", "merge_weighted", "soft_linear"],
+        method=["merge_union", "merge_weighted", "merge_connected", "soft_linear"],
         metric=["ios"],
         iou_threshold=[0, 0.25, 1 / 3, 0.5, 1],
         score_threshold=[0, 0.25, 0.5],

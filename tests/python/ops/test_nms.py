@@ -139,7 +139,7 @@ def test_detect_has_the_keywords_and_defaults_of_the_client():
         for function in (winnow_ops.detect, winnow.Client.detect)
     )
     assert [ours[name] for name in ("normalized", "multi_label", "activation", "resize")] == [0, 0, "none", "letterbox"]
-    shared = ours.keys() - {"device", "options"}
+    shared = ours.keys() - {"device", "threads", "options"}
     assert {name: theirs[name] for name in shared} == {name: ours[name] for name in shared}
     assert theirs.keys() - shared - {"self", "timeout", "sift"} <= winnow_ops.DetectKeywords.__annotations__.keys()
 

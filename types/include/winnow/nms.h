@@ -31,19 +31,21 @@ inline constexpr auto kNames<Metric> = names("iou", "ios");
 
 /// What a kept box does to those that it overlaps.
 enum class NmsMethod {
-  kGreedy,         ///< Removes them.
-  kMergeUnion,     ///< Removes them, and grows to enclose them.
-  kMergeWeighted,  ///< Removes them, and becomes the mean of them and itself, weighted by score.
-  kSoftLinear,     ///< Multiplies their scores by 1 - overlap, where the overlap is above the threshold.
-  kSoftGaussian,   ///< Multiplies their scores by exp(-overlap^2 / sigma), whatever the threshold.
+  kGreedy,          ///< Removes them.
+  kMergeUnion,      ///< Removes them, and grows to enclose them.
+  kMergeWeighted,   ///< Removes them, and becomes the mean of them and itself, weighted by score.
+  kSoftLinear,      ///< Multiplies their scores by 1 - overlap, where the overlap is above the threshold.
+  kSoftGaussian,    ///< Multiplies their scores by exp(-overlap^2 / sigma), whatever the threshold.
+  kMergeConnected,  ///< As kMergeUnion, and likewise for all that those overlap in turn.
 };
 
 template <>
 inline constexpr auto kNames<NmsMethod> = names("greedy", "merge_union", "merge_weighted", "soft_linear",
-                                                "soft_gaussian");
+                                                "soft_gaussian", "merge_connected");
 
 constexpr bool is_merging(NmsMethod method) {
-  return method == NmsMethod::kMergeUnion || method == NmsMethod::kMergeWeighted;
+  return method == NmsMethod::kMergeUnion || method == NmsMethod::kMergeWeighted ||
+         method == NmsMethod::kMergeConnected;
 }
 constexpr bool is_soft(NmsMethod method) {
   return method == NmsMethod::kSoftLinear || method == NmsMethod::kSoftGaussian;

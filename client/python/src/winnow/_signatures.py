@@ -60,8 +60,8 @@ def nms(
             "reject" the call, "drop" the row, or "repair" the corners and drop the rest.
         metric: "iou", or "ios", the intersection over the smaller box.
         method: What a kept box does to those that it overlaps. "greedy" removes them. "merge_union" also grows to
-            enclose them, and "merge_weighted" becomes the group's mean by score. "soft_linear" and "soft_gaussian"
-            lower their scores instead.
+            enclose them, "merge_connected" does so along chains of overlaps, and "merge_weighted" becomes the
+            group's mean by score. "soft_linear" and "soft_gaussian" lower their scores instead.
         sigma: "soft_gaussian" multiplies a score by exp(-overlap**2 / sigma).
         max_candidates: Only this many of the best boxes take part.
         max_per_class: Keep at most this many boxes of each class.

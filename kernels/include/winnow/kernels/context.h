@@ -22,7 +22,7 @@ using StopCheck = std::function<bool()>;
 
 /// How NMS finds the boxes that might suppress a box. The answer never depends on it.
 enum class NmsStrategy {
-  kAuto,      ///< The faster one for the frame, or on the GPU a bit matrix for a few frames of up to 1,024.
+  kAuto,      ///< The faster one for the frame, or on the GPU a bit matrix for up to four frames of 1,024.
   kAllPairs,  ///< Look at every better box that is still standing.
   kGrid,      ///< Look at those of similar size nearby.
 };
@@ -40,6 +40,9 @@ struct ContextOptions {
   bool high_priority = false;
   /// CUDA only: they get them before those of ordinary contexts, but after those with `high_priority`.
   bool raised_priority = false;
+  /// CPU only: a call shares its frames or images among this many threads, of which the caller's is one. The others
+  /// sleep between calls. A task with `admit` or `admit_masks` has that step on the caller's alone.
+  size_t threads = 1;
 };
 
 class CpuContext {

@@ -43,13 +43,14 @@ struct DetectTask {
   std::function<void(const MaskLoad&)> admit_masks{};
 };
 
-/// On the calling thread. Throws on bad input.
+/// On the context's threads. Throws on bad input.
 std::vector<Detections> detect(CpuContext& context, const DetectTask& task, const StopCheck& stop = {});
 
 using DetectOutcome = Outcome<std::vector<Detections>>;
 
 /// Heads in host memory, of any layouts and options, in one batch. A task with bad input fails alone. It waits for the
-/// GPU once, or twice if an image has tens of thousands of candidates; and once more for all masks.
+/// GPU once, or twice if an image has tens of thousands of candidates; and once more for all masks, or twice if one is
+/// noise.
 std::vector<DetectOutcome> detect(CudaContext& context, std::span<const DetectTask> tasks, const StopCheck& stop = {});
 
 /// The same for heads in device memory, after the work already on `stream`. The detections come to the host.

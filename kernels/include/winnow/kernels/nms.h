@@ -26,8 +26,12 @@ struct NmsTask {
   const NmsOptions* options = nullptr;
 };
 
-/// Frames in host memory, of any sizes and options, in one launch, or three if any is soft. Rotated and `ios` frames
-/// have launches of their own. A frame with bad input fails alone.
+/// On the context's threads. A frame with bad input fails alone.
+std::vector<Outcome<NmsResult>> nms_frames(CpuContext& context, std::span<const NmsTask> tasks,
+                                           const StopCheck& stop = {});
+
+/// Frames in host memory, of any sizes and options, in one launch, or three if any is soft. Rotated, `ios`, soft and
+/// `merge_connected` frames have launches of their own. A frame with bad input fails alone.
 std::vector<Outcome<NmsResult>> nms(CudaContext& context, std::span<const NmsTask> tasks, const StopCheck& stop = {});
 
 /// The distance in elements from one row, or one coordinate of a box, to the next.

@@ -14,6 +14,7 @@ from ._error import Error
 from ._gpu import library_on_gpu, torch_for
 
 CPU = -1
+_MOST_THREADS = 1024
 _NATIVE = frozenset(np.dtype(name) for name in ("float16", "float32", "float64", "int32", "int64", "uint8"))
 _INT8 = np.dtype(np.int8)
 
@@ -51,9 +52,14 @@ def _native_dtype(array: np.ndarray[Any, Any]) -> np.dtype[Any]:
     return np.dtype(np.int64)
 
 
-def device_number(device: object) -> int:
-    """A GPU's number, or CPU. As in torch, "cuda" is the current one."""
+def device_number(device: object, threads: int = 1) -> int:
+    """A GPU's number, or CPU times its threads. As in torch, "cuda" is the current one."""
     number = CPU if device is None else _named_number(device)
+    if threads != 1:
+        if not (isinstance(threads, (int, np.integer)) and 1 <= threads <= _MOST_THREADS):
+            raise Error(f"threads is {threads!r}, but must be an integer from 1 to {_MOST_THREADS}")
+        if number == CPU:
+            return CPU * int(threads)
     if number is not None:
         return number
     torch = sys.modules.get("torch")

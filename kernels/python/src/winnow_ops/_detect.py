@@ -86,6 +86,7 @@ def detect(
     prototypes: Any = None,
     transforms: Any = None,
     device: object = None,
+    threads: int = 1,
     **options: Unpack[HeadKeywords],
 ) -> list[Detections]:
     """Decodes, filters and suppresses a batch of heads, and gives each image's detections in its own pixels.
@@ -97,7 +98,7 @@ def detect(
     each, take the place of `resize`. `prototypes` [B, M, rows, columns] give `masks` as "rle", "crops" or "dense".
 
     Arrays on a GPU are read in place, after the work on their current stream. Arrays in host memory are computed on
-    the CPU, or with `device="cuda"` on the GPU.
+    the CPU, where `threads` share the images, or with `device="cuda"` on the GPU.
     """
     keywords: Any = {
         "score_threshold": score_threshold,
@@ -122,7 +123,7 @@ def detect(
     if _tracing.active():
         why = "winnow_ops.detect returns Python lists, which a graph cannot hold; call detect_padded"
         keywords.update(scores=scores, priors=priors, prototypes=prototypes, image_wh=image_wh, transforms=transforms)
-        return _tracing.calls.outside_graph(why, detect, head, layout, device=device, **keywords)
+        return _tracing.calls.outside_graph(why, detect, head, layout, device=device, threads=threads, **keywords)
     settings = detect_options(layout, **keywords)
     first = first_array(head, layout)
     library = library_on_gpu(first)
@@ -130,7 +131,7 @@ def detect(
         on_host if library is None else library.export, head, layout, scores, priors, prototypes, image_wh, transforms
     )
     if library is None:
-        return _on_host(given, settings, first, device)
+        return _on_host(given, settings, first, device_number(device, threads))
     number = _gpu_of(library, first, device)
     if prototypes is not None and keywords.get("masks") != "dense":
         return _through_host(library, number, given, settings)
@@ -148,6 +149,7 @@ def detect_scene(
     image_wh: Any = None,
     transforms: Any = None,
     device: object = None,
+    threads: int = 1,
     **options: Unpack[DetectKeywords],
 ) -> Detections:
     """`detect` on a batch of tiles, and then NMS of all their detections, in the pixels of the scene.
@@ -159,14 +161,14 @@ def detect_scene(
         why = "winnow_ops.detect_scene returns Python numbers, which a graph cannot hold; call detect_padded"
         arrays = {"scores": scores, "priors": priors, "image_wh": image_wh, "transforms": transforms}
         keywords = {"tile_offsets": tile_offsets, "merge": merge, "device": device, **arrays, **options}
-        return _tracing.calls.outside_graph(why, detect_scene, head, layout, **keywords)
+        return _tracing.calls.outside_graph(why, detect_scene, head, layout, threads=threads, **keywords)
     settings = scene_options(layout, merge, options)
     first = first_array(head, layout)
     library = library_on_gpu(first)
     export = on_host if library is None else library.export
     given = detect_input(export, head, layout, scores, priors, None, image_wh, transforms, tile_offsets)
     if library is None:
-        return _on_host(given, settings, first, device)[0]
+        return _on_host(given, settings, first, device_number(device, threads))[0]
     return _through_host(library, _gpu_of(library, first, device), given, settings)[0]
 
 
@@ -177,8 +179,8 @@ def _gpu_of(library: Library, array: Any, device: object) -> int:
     return number
 
 
-def _on_host(given: DetectInput, settings: _core.DetectOptions, like: Any, device: object) -> list[Detections]:
-    arrays, counts = _core.detect_to_host(given, settings, device_number(device), None)
+def _on_host(given: DetectInput, settings: _core.DetectOptions, like: Any, number: int) -> list[Detections]:
+    arrays, counts = _core.detect_to_host(given, settings, number, None)
     torch = torch_for(type(like))
     if torch is None:
         return _split(arrays, counts, split_rows, np.asarray)

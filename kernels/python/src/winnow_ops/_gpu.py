@@ -133,7 +133,7 @@ class Torch(Library):
         return functools.partial(self._empty_strided, tuple(shape), strides, getattr(torch, dtype))
 
     def from_host(self, array: Any, device: int) -> Any:
-        return self.module.from_numpy(array).cuda(device)
+        return self.module.from_numpy(array).cuda(device, non_blocking=True)  # CUDA stages it before returning.
 
     def native(self, array: Any) -> Any:
         if array.dtype in self.native_dtypes:

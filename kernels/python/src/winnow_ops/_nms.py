@@ -104,24 +104,25 @@ def nms_frames(
     classes: Any = None,
     *,
     device: object = None,
+    threads: int = 1,
     **options: Unpack[NmsKeywords],
 ) -> Sequence[NmsResult]:
-    """Many frames in one call, and on a GPU in one launch.
+    """Many frames in one call: on a GPU in one launch, and on the CPU shared among `threads`.
 
     Each argument is a list with an array for each frame, or one array whose first axis is the frame, which is faster.
     """
     if _tracing.active():
         why = "winnow_ops.nms_frames returns a Python list, which a graph cannot hold; call nms_padded"
         return _tracing.calls.outside_graph(
-            why, nms_frames, boxes, scores, iou_threshold, classes, device=device, **options
+            why, nms_frames, boxes, scores, iou_threshold, classes, device=device, threads=threads, **options
         )
     if all(hasattr(each, "shape") for each in (boxes, scores, boxes if classes is None else classes)):
-        return _run([(boxes, scores, classes)], True, True, (), iou_threshold, device, options)
+        return _run([(boxes, scores, classes)], True, True, (), iou_threshold, device, options, threads)
     for name, each in (("scores", scores), ("classes", classes)):
         if each is not None and len(each) != len(boxes):
             raise Error(f"boxes has {len(boxes)} frames, but {name} has {len(each)}")
     frames = list(zip(boxes, scores, [None] * len(boxes) if classes is None else classes))
-    return _run(frames, False, True, (), iou_threshold, device, options)
+    return _run(frames, False, True, (), iou_threshold, device, options, threads)
 
 
 def kept_rows(
@@ -153,6 +154,7 @@ def _run(
     iou_threshold: float,
     device: object,
     keywords: NmsKeywords,
+    threads: int = 1,
 ) -> Sequence[NmsResult]:
     options = nms_options(iou_threshold, **keywords)
     first: Any = frames[0][0] if frames else None
@@ -164,9 +166,9 @@ def _run(
 
     torch = torch_for(type(first))
     on_hosts = [(on_host(b), on_host(s), None if c is None else on_host(c)) for b, s, c in frames]
-    results = _core.nms_host(on_hosts, stacked, numbered, tiles, options, device_number(device))
+    results = _core.nms_host(on_hosts, stacked, numbered, tiles, options, device_number(device, threads))
     if torch is None:
-        return [NmsResult(*result) for result in results]
+        return list(map(NmsResult._make, results))
     tensor = torch.module.from_numpy
     return [
         NmsResult._make(tensor(field) if isinstance(field, np.ndarray) else field for field in result)

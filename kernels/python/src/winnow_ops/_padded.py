@@ -110,6 +110,7 @@ def detect_padded(
     transforms: Any = None,
     capacity: int | None = None,
     device: object = None,
+    threads: int = 1,
     **options: Unpack[DetectKeywords],
 ) -> PaddedDetections:
     """`detect`, with `max_output` rows for every image. On a GPU it returns at once, and a CUDA graph can capture it.
@@ -134,7 +135,7 @@ def detect_padded(
         None if capacity is None else whole(capacity, "capacity"),
     )
     shape = call.shape()
-    outputs = _run(library, first, device, call, shape, detect_rows(shape[1], shape[3], shape[4:6], options))
+    outputs = _run(library, first, device, threads, call, shape, detect_rows(shape[1], shape[3], shape[4:6], options))
     return padded_detections(outputs, options)
 
 
@@ -165,6 +166,7 @@ def nms_padded(
     tile_offsets: Any = None,
     tile_rows: Any = None,
     device: object = None,
+    threads: int = 1,
     **options: Unpack[NmsKeywords],
 ) -> PaddedNmsResult:
     """NMS of boxes [B, N, 4] and scores [B, N], with `max_output` rows for every frame.
@@ -183,7 +185,8 @@ def nms_padded(
     arrays = export(boxes), export(scores), None if classes is None else export(classes)
     in_use = None if counts is None else export(counts, True)
     call = _core.PaddedNms(arrays, in_use, tiles, settings, room)
-    return PaddedNmsResult(*_run(library, boxes, device, call, call.shape(), nms_rows(np.shape(boxes)[1], options)))
+    optional = nms_rows(np.shape(boxes)[1], options)
+    return PaddedNmsResult(*_run(library, boxes, device, threads, call, call.shape(), optional))
 
 
 def nms_rows(rows: int, options: Mapping[str, Any]) -> _Rows:
@@ -209,6 +212,7 @@ def _run(
     library: Library | None,
     first: Any,
     device: object,
+    threads: int,
     call: _core.PaddedDetect | _core.PaddedNms,
     shape: tuple[int, ...],
     optional: _Rows,
@@ -224,7 +228,7 @@ def _run(
     if device_number(device) != CPU:
         raise Error("a padded call runs where its arrays lie; move them to the GPU, or leave device out")
     outputs = [np.empty(*each) for each in output_types(shape[0], shape[1], shape[2], optional)]
-    call.run([each.ctypes.data for each in outputs])
+    call.run([each.ctypes.data for each in outputs], device_number(device, threads))
     torch = torch_for(type(first))
     return outputs if torch is None else [torch.module.from_numpy(each) for each in outputs]
 
