@@ -17,9 +17,9 @@ from .workloads import IOU_THRESHOLD, SCORE_THRESHOLD, Array, Frame
 Library = Callable[[Array], Call]  # The call yields the boxes, scores and classes of each image.
 
 
-def winnow(head: Any, device: str | None = None) -> Call:
-    detect = winnow_on(device).detect
-    return partial(detect, head, "yolov8", score_threshold=SCORE_THRESHOLD, iou_threshold=IOU_THRESHOLD, device=device)
+def winnow(head: Any, device: str | None = None, threads: int = 1) -> Call:
+    options = {"score_threshold": SCORE_THRESHOLD, "iou_threshold": IOU_THRESHOLD}
+    return partial(winnow_on(device).detect, head, "yolov8", device=device, threads=threads, **options)
 
 
 def _winnow_resident(head: Array) -> Call:

@@ -23,7 +23,7 @@ def _frames(threads: int, seed: int) -> Contender:
 
 
 def _heads(threads: int, seed: int) -> Contender:
-    return detect_cases.contender(lambda head: partial(detect_cases.winnow(head), threads=threads), _HEADS, seed)
+    return detect_cases.contender(partial(detect_cases.winnow, threads=threads), _HEADS, seed)
 
 
 def _case(name: str, prepare: Callable[[int, int], Contender]) -> Case:

@@ -58,5 +58,7 @@ def detect_input(
 
 def _image_sizes(given: Any) -> list[tuple[int, int]]:
     pairs = given.tolist() if hasattr(given, "tolist") else given
-    is_list = isinstance(pairs, (list, tuple)) and len(pairs) > 0 and np.ndim(pairs[0]) > 0
+    is_list = (
+        isinstance(pairs, (list, tuple)) and len(pairs) > 0 and type(pairs[0]) is not int and np.ndim(pairs[0]) > 0
+    )
     return [size(pair, "image_wh") for pair in (pairs if is_list else [pairs])]

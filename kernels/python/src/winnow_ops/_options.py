@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import difflib
+import functools
 import operator
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -117,7 +119,23 @@ def nms_options(iou_threshold: float, **keywords: Unpack[NmsKeywords]) -> _core.
 
 
 def detect_options(layout: str, /, **keywords: Unpack[DetectKeywords]) -> _core.DetectOptions:
+    """Checking them takes as long as a launch, so those made of values that cannot change are checked once."""
+    values = layout, *keywords.values()
+    is_constant = _PLAIN_TYPES.issuperset(map(type, values)) or all(map(_is_constant, values))
+    return (_kept_detect_options if is_constant else _new_detect_options)(layout, **keywords)
+
+
+def _is_constant(value: Any) -> bool:
+    return type(value) in _PLAIN_TYPES or (type(value) is tuple and {int}.issuperset(map(type, value)))
+
+
+def _new_detect_options(layout: str, /, **keywords: Unpack[DetectKeywords]) -> _core.DetectOptions:
     return _core.detect_options(_detect_fields(layout, keywords))
+
+
+_PLAIN_TYPES = frozenset((bool, int, float, str, type(None)))
+_kept_detect_options = functools.lru_cache(maxsize=256, typed=True)(_new_detect_options)
+atexit.register(_kept_detect_options.cache_clear)  # Or nanobind reports them as leaks.
 
 
 def scene_options(layout: str, merge: Mapping[str, Any] | None, keywords: DetectKeywords) -> _core.DetectOptions:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import enum
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -93,12 +92,6 @@ class PaddedNmsResult(NamedTuple):
         return _core.check_nms_status(self.status.tolist(), self.details.tolist(), self.warnings.tolist())
 
 
-# Checking options takes as long as a launch. Those made of values that cannot change are checked once.
-_PLAIN_TYPES = frozenset((bool, int, float, str, type(None)))
-_kept_options: Any = functools.lru_cache(maxsize=256, typed=True)(detect_options)
-atexit.register(_kept_options.cache_clear)  # Or nanobind reports them as leaks.
-
-
 def detect_padded(
     head: Any,
     layout: str,
@@ -122,8 +115,7 @@ def detect_padded(
     if _tracing.active():
         keywords = {"image_wh": image_wh, "transforms": transforms, "capacity": capacity, **options}
         return _tracing.calls.detect_padded(head, layout, scores, priors, prototypes, device, keywords)
-    is_plain = _PLAIN_TYPES.issuperset(map(type, options.values()))
-    settings = (_kept_options if is_plain and type(layout) is str else detect_options)(layout, **options)
+    settings = detect_options(layout, **options)
     first = first_array(head, layout)
     library = library_on_gpu(first)
     export = on_host if library is None else library.export
