@@ -122,7 +122,8 @@ def detect_options(layout: str, /, **keywords: Unpack[DetectKeywords]) -> _core.
     """Checking them takes as long as a launch, so those made of values that cannot change are checked once."""
     values = layout, *keywords.values()
     is_constant = _PLAIN_TYPES.issuperset(map(type, values)) or all(map(_is_constant, values))
-    return (_kept_detect_options if is_constant else _new_detect_options)(layout, **keywords)
+    options: _core.DetectOptions = (_kept_detect_options if is_constant else _new_detect_options)(layout, **keywords)
+    return options
 
 
 def _is_constant(value: Any) -> bool:
@@ -134,7 +135,9 @@ def _new_detect_options(layout: str, /, **keywords: Unpack[DetectKeywords]) -> _
 
 
 _PLAIN_TYPES = frozenset((bool, int, float, str, type(None)))
-_kept_detect_options = functools.lru_cache(maxsize=256, typed=True)(_new_detect_options)
+_kept_detect_options: Any = functools.lru_cache(maxsize=256, typed=True)(
+    _new_detect_options
+)
 atexit.register(_kept_detect_options.cache_clear)  # Or nanobind reports them as leaks.
 
 
