@@ -36,6 +36,7 @@ add_library(winnow_files STATIC
   files/input.cc
   files/json.cc
   files/labels.cc
+  files/line_formats.cc
   files/npy.cc
   files/numbers.cc
   files/raw.cc
@@ -51,17 +52,21 @@ add_library(winnow_cli STATIC cli/svg.cc cli/terminal.cc)
 
 add_executable(winnow
   cli/calls.cc
+  cli/data_set.cc
   cli/detect_command.cc
   cli/detect_report.cc
+  cli/engine.cc
   cli/fuse_command.cc
   cli/info_command.cc
   cli/main.cc
+  cli/nms_calls.cc
   cli/nms_command.cc
+  cli/nms_data_set.cc
   cli/nms_picture.cc
   cli/nms_report.cc
   cli/print.cc
   cli/reduce_command.cc)
-target_link_libraries(winnow PRIVATE winnow_cli)
+target_link_libraries(winnow PRIVATE winnow::kernels winnow_cli)
 
 # It links the kernels to know the right answers. The client library does not.
 add_executable(winnow-loadgen

@@ -1,7 +1,6 @@
 #include "cli/calls.h"
 
 #include <algorithm>
-#include <iostream>
 #include <map>
 
 #include "cli/flag_names.h"
@@ -58,14 +57,14 @@ Execution combined(const Execution& a, const Execution& b) {
           a.compute_seconds + b.compute_seconds};
 }
 
-Execution call_in_turn(Client& client, const Work& work) {
+Execution call_in_turn(Engine& engine, const Work& work) {
   const size_t images = work.image_bytes.size();
-  const Limits limits = images > 1 ? client.info().limits : Limits();
+  const Limits limits = images > 1 ? engine.limits() : Limits();
   const auto most_bytes =
       static_cast<size_t>(std::min({kCallBytes, limits.max_message_bytes, limits.max_queued_bytes}));
   auto most_images = static_cast<size_t>(limits.max_frames_per_call);
 
-  Progress progress(concat("Sending ", images, " images"));
+  Progress progress(concat("Working through ", images, " images"));
   Execution total;
   size_t first = 0;
   do {
@@ -89,7 +88,7 @@ Execution call_in_turn(Client& client, const Work& work) {
 }
 
 void note_warning(const Warning& warning, const std::string& file_name) {
-  std::cerr << concat("warning: ", file_name, ": ", with_flags(warning.message), '\n');
+  tell(concat(file_name, ": ", with_flags(warning.message)), "warning");
 }
 
 std::vector<ClassThresholds> per_class_of(const ClassFlags& flags,

@@ -29,7 +29,7 @@ std::string with_flags(std::string text);
 Execution combined(const Execution& a, const Execution& b);
 
 /// Gives their executions `combined`.
-Execution call_in_turn(Client& client, const Work& work);
+Execution call_in_turn(Engine& engine, const Work& work);
 
 void note_warning(const Warning& warning, const std::string& file_name);
 

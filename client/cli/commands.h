@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/engine.h"
 #include "files/files.h"
 #include "files/text.h"
 #include "winnow/client.h"
@@ -37,7 +38,8 @@ struct FileArguments {
 };
 
 struct NmsArguments {
-  FileArguments file{};
+  std::vector<std::string> paths{};  ///< Of files and folders.
+  files::ReadOptions read{};
   NmsOptions options{};
   ClassFlags classes{};
 };
@@ -66,10 +68,13 @@ struct ReduceArguments {
   ReduceOptions options{};
 };
 
-void run_nms(Client& client, const NmsArguments& arguments, const OutputFlags& output);
-void run_detect(Client& client, const DetectArguments& arguments, const OutputFlags& output);
-void run_fuse(Client& client, const FuseArguments& arguments, const OutputFlags& output);
-void run_reduce(Client& client, const ReduceArguments& arguments, bool json);
+/// For one file.
+void run_nms(Engine& engine, const NmsArguments& arguments, const OutputFlags& output);
+/// For any files and folders. One that fails is named and passed over, and makes it throw at the end.
+void run_nms_on_each(Engine& engine, const NmsArguments& arguments, const OutputFlags& output);
+void run_detect(Engine& engine, const DetectArguments& arguments, const OutputFlags& output);
+void run_fuse(Engine& engine, const FuseArguments& arguments, const OutputFlags& output);
+void run_reduce(Engine& engine, const ReduceArguments& arguments, bool json);
 void run_info(Client& client, bool json);
 
 }  // namespace winnow::cli

@@ -75,7 +75,7 @@ class HeadFiles {
   std::optional<Tensor> priors_, prototypes_;
 };
 
-DetectReply detect(Client& client, const HeadFiles& head, const DetectArguments& arguments) {
+DetectReply detect(Engine& engine, const HeadFiles& head, const DetectArguments& arguments) {
   DetectOptions options = arguments.options;
   options.nms.per_class = per_class_of(arguments.classes, [](const std::string& text) {
     const std::optional<int64_t> id = files::number_in<int64_t>(text);
@@ -85,7 +85,7 @@ DetectReply detect(Client& client, const HeadFiles& head, const DetectArguments&
   const bool is_whole = head.is_one_list() || options.merge;
   DetectReply all;
   const auto call = [&](size_t first, size_t count) {
-    DetectReply reply = client.detect(head.part(first, count), options);
+    DetectReply reply = engine.detect(head.part(first, count), options);
     if (reply.images.empty() || (!is_whole && reply.images.size() != count))
       throw Error(Code::kInternal, "the server did not answer every image");
     std::move(reply.images.begin(), reply.images.end(), std::back_inserter(all.images));
@@ -98,7 +98,7 @@ DetectReply detect(Client& client, const HeadFiles& head, const DetectArguments&
     return concat(head.name(), ": image ", image, anchor ? concat(": anchor ", *anchor) : "");
   };
   const std::vector<size_t> bytes(head.images(), image_bytes);
-  all.execution = call_in_turn(client, {bytes, std::span(options.nms.per_class).size_bytes(), call, place, is_whole});
+  all.execution = call_in_turn(engine, {bytes, std::span(options.nms.per_class).size_bytes(), call, place, is_whole});
   return all;
 }
 
@@ -111,11 +111,11 @@ size_t image_to_draw(size_t images, const OutputFlags& output) {
 
 }  // namespace
 
-void run_detect(Client& client, const DetectArguments& arguments, const OutputFlags& output) {
+void run_detect(Engine& engine, const DetectArguments& arguments, const OutputFlags& output) {
   if (!output.writes_json_file()) check_extension(output.rows_path, ".csv");
   const HeadFiles head(arguments);
 
-  const DetectReply reply = detect(client, head, arguments);
+  const DetectReply reply = detect(engine, head, arguments);
 
   note_warnings(reply.images, head.name());
   const bool is_scene = arguments.options.merge.has_value();

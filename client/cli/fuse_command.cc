@@ -139,7 +139,7 @@ void write_fused_as_coco(std::ostream& out, const Ensemble& ensemble, const std:
 
 }  // namespace
 
-void run_fuse(Client& client, const FuseArguments& arguments, const OutputFlags& output) {
+void run_fuse(Engine& engine, const FuseArguments& arguments, const OutputFlags& output) {
   if (!output.writes_json_file()) check_extension(output.rows_path, ".csv");
   const Ensemble ensemble(arguments);
   FuseOptions options = arguments.options;
@@ -149,11 +149,11 @@ void run_fuse(Client& client, const FuseArguments& arguments, const OutputFlags&
   std::vector<FuseResult> results;
   std::vector<Fused> rows;
   size_t given = 0;
-  for (Progress progress(concat("Sending ", summary.images, " images")); results.size() < summary.images;) {
+  for (Progress progress(concat("Working through ", summary.images, " images")); results.size() < summary.images;) {
     const size_t image = results.size();
     if (image > 0) progress.show(static_cast<double>(image) / static_cast<double>(summary.images));
     try {
-      FuseReply reply = client.fuse(ensemble.frames_of(image), options);
+      FuseReply reply = engine.fuse(ensemble.frames_of(image), options);
       summary.execution = combined(summary.execution, reply.execution);
       results.push_back(std::move(reply));
     } catch (const Error& error) {

@@ -1,6 +1,7 @@
 // The winnow command's flags.
 
 #include "cli/commands.h"
+#include "cli/data_set.h"
 #include "cli/detect_flags.h"
 #include "cli/nms_flags.h"
 #include "cli/server_flags.h"
@@ -17,18 +18,13 @@ struct Arguments {
   FuseArguments fuse{};
   ReduceArguments reduce{};
   bool liveness = false;
+  bool local = false;
 };
 
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help, const std::string& examples) {
   return *app.add_subcommand(name, help)
               ->fallthrough()
-              ->footer("Examples:\n" + examples + "\n\nSee winnow --help for --server, --json and TLS.");
-}
-
-void add_file(CLI::App& command, FileArguments& file, const std::string& help) {
-  command.add_option("file", file.path, help + "; - is standard input")->required();
-  command.option_defaults()->group("File");
-  add_read_flags(command, file.read);
+              ->footer("Examples:\n" + examples + "\n\nSee winnow --help for --local, --server, --json and TLS.");
 }
 
 void add_output_flags(CLI::App& command, OutputFlags& output, const std::string& rows_help) {
@@ -42,11 +38,16 @@ CLI::App& add_nms(CLI::App& app, NmsArguments& arguments, OutputFlags& output) {
   CLI::App& nms = add_command(app, "nms", "Keep the best of each group of overlapping boxes",
                               "  winnow nms boxes.csv --iou 0.5 --explain --svg boxes.svg\n"
                               "  winnow nms results.json --class-iou 1=0.7 -o kept.json\n"
-                              "  winnow nms tiles.csv --metric ios --method merge_union");
-  add_file(nms, arguments.file, "Boxes and scores, as CSV, TSV, COCO results or .npy");
-  add_column_flags(nms, arguments.file.read);
+                              "  winnow nms tiles.csv --metric ios --method merge_union\n"
+                              "  winnow nms labels --format yolo --local -o kept");
+  nms.add_option("file", arguments.paths,
+                 "Files or folders of boxes and scores, as CSV, TSV, COCO results or .npy; - is standard input")
+      ->required();
+  nms.option_defaults()->group("File");
+  add_read_flags(nms, arguments.read);
+  add_column_flags(nms, arguments.read);
   add_nms_flags(nms, arguments.options, arguments.classes);
-  add_output_flags(nms, output, "Write the kept rows, in the file's format");
+  add_output_flags(nms, output, "Write the kept rows, in the file's format; for several files, to this folder");
   nms.add_flag("--explain", output.explain, "Say which row suppressed which, and by what overlap");
   return nms;
 }
@@ -90,7 +91,12 @@ CLI::App& add_reduce(CLI::App& app, ReduceArguments& arguments) {
                                  "  winnow reduce depth.raw --shape 480,640 --dtype float16 --op max");
   add_option_flags(reduce, arguments.options);
   reduce.get_option("--op")->required()->default_str("");
-  add_file(reduce, arguments.file, "A tensor, as .npy, CSV ([rows, columns]), or raw with --shape");
+  reduce
+      .add_option("file", arguments.file.path,
+                  "A tensor, as .npy, CSV ([rows, columns]), or raw with --shape; - is standard input")
+      ->required();
+  reduce.option_defaults()->group("File");
+  add_read_flags(reduce, arguments.file.read);
   return reduce;
 }
 
@@ -101,6 +107,10 @@ void check_together(const Arguments& arguments) {
   if (writers > 1) throw CLI::ValidationError("with - for --output or --svg, nothing else can go to standard output");
   if (output.explain && is_soft(arguments.nms.options.method))
     throw CLI::ValidationError("--explain", "a soft method lowers scores, and no one row suppresses another");
+  if (is_data_set(arguments.nms.paths) &&
+      (output.rows_path == "-" || !output.svg_path.empty() || (output.explain && !output.json) ||
+       std::ranges::count(arguments.nms.paths, "-") > 0))
+    throw CLI::ValidationError("-, --svg and --explain without --json are for one file, not several or a folder");
   if (!arguments.detect.prototypes_path.empty() && !output.json && !output.writes_json_file())
     throw CLI::ValidationError("--prototypes", "a table has no room for masks; give --json, or -o FILE.json");
 }
@@ -114,7 +124,8 @@ int run_health(Client& client, const Arguments& arguments) {
 
 int run(int argc, char** argv) {
   Arguments arguments;
-  CLI::App app("Calls a Winnow server. Start one with winnow-server.", "winnow");
+  CLI::App app("Sends files to a Winnow server, which winnow-server starts, or with --local works on them itself.",
+               "winnow");
   app.footer(
       "Examples:\n"
       "  winnow nms boxes.csv --iou 0.5\n"
@@ -133,18 +144,30 @@ int run(int argc, char** argv) {
                                  "  until winnow health; do sleep 1; done");
   health.add_flag("--liveness", arguments.liveness, "Ask only whether it is sound, which it is while it shuts down");
   app.add_flag("--json", arguments.output.json, "Print JSON");
+  app.add_flag("--local", arguments.local, "Compute here, on the CPU, with no server");
   arguments.server.add_to(app);
 
   return parse_and_run(app, argc, argv, [&] {
     check_together(arguments);
     if (detect) complete(detect, arguments.detect, arguments.merge);
-    Client client(arguments.server.target, arguments.server.options);
-    if (nms) run_nms(client, arguments.nms, arguments.output);
-    if (detect) run_detect(client, arguments.detect, arguments.output);
-    if (fuse) run_fuse(client, arguments.fuse, arguments.output);
-    if (reduce) run_reduce(client, arguments.reduce, arguments.output.json);
-    if (info) run_info(client, arguments.output.json);
-    return health ? run_health(client, arguments) : 0;
+    const ServerFlags& server = arguments.server;
+    if (info || health) {
+      if (arguments.local) throw CLI::ValidationError("--local", "info and health ask a server");
+      Client client(server.target, server.options);
+      return health ? run_health(client, arguments) : (run_info(client, arguments.output.json), 0);
+    }
+    const std::unique_ptr<Engine> engine =
+        arguments.local ? local_engine() : remote_engine(server.target, server.options);
+    try {
+      if (nms) (is_data_set(arguments.nms.paths) ? run_nms_on_each : run_nms)(*engine, arguments.nms, arguments.output);
+      if (detect) run_detect(*engine, arguments.detect, arguments.output);
+      if (fuse) run_fuse(*engine, arguments.fuse, arguments.output);
+      if (reduce) run_reduce(*engine, arguments.reduce, arguments.output.json);
+    } catch (const Error& error) {
+      if (error.code() != Code::kUnavailable) throw;
+      throw Error(error.code(), concat(error.what(), "\nWith --local, winnow needs no server."));
+    }
+    return 0;
   });
 }
 

@@ -2,49 +2,11 @@
 #include <iostream>
 
 #include "cli/calls.h"
-#include "cli/nms_report.h"
+#include "cli/nms_calls.h"
 #include "cli/terminal.h"
 
 namespace winnow::cli {
 namespace {
-
-NmsOptions options_for(const files::Boxes& input, const NmsArguments& arguments, const OutputFlags& output) {
-  NmsOptions options = arguments.options;
-  options.box_format = input.format;
-  options.return_overlap = output.explain;
-  options.return_keeper = output.explain || (!output.svg_path.empty() && !is_soft(options.method)) ||
-                          (!output.rows_path.empty() && is_merging(options.method));
-  options.per_class = per_class_of(arguments.classes, [&](const std::string& name) -> std::optional<int64_t> {
-    const auto found = std::find(input.class_names.begin(), input.class_names.end(), name);
-    if (found != input.class_names.end()) return found - input.class_names.begin();
-    note(concat(files::name_of(arguments.file.path), ": no row is of class ", files::quote(name)));
-    return std::nullopt;
-  });
-  return options;
-}
-
-void suppress(Client& client, NmsReport& report, const std::string& file_name) {
-  const files::Boxes& input = report.input;
-  std::vector<NmsFrame> frames;
-  std::vector<size_t> bytes;
-  for (const files::Image& image : input.images) {
-    const NmsFrame& frame = frames.emplace_back(input.frame(image));
-    bytes.push_back(frame.boxes.bytes() + frame.scores.bytes() + frame.classes.value_or(ArrayView()).bytes() +
-                    frame.tiles.size_bytes());
-  }
-  const auto call = [&](size_t first, size_t count) {
-    NmsReply reply = client.nms_frames(std::span(frames).subspan(first, count), report.options);
-    if (reply.frames.size() != count) throw Error(Code::kInternal, "the server did not answer every frame");
-    std::move(reply.frames.begin(), reply.frames.end(), std::back_inserter(report.results));
-    return reply.execution;
-  };
-  const auto place = [&](size_t image, std::optional<size_t> row) {
-    if (row && *row < input.images[image].count)
-      return concat(file_name, ": ", input.source->place_of(report.file_row({image, *row})));
-    return input.names_images() ? concat(file_name, ": image ", files::quote(input.images[image].name)) : file_name;
-  };
-  report.execution = call_in_turn(client, {bytes, std::span(report.options.per_class).size_bytes(), call, place});
-}
 
 size_t image_to_draw(const files::Boxes& input, const OutputFlags& output) {
   if (!output.svg_image) {
@@ -62,15 +24,17 @@ size_t image_to_draw(const files::Boxes& input, const OutputFlags& output) {
 
 }  // namespace
 
-void run_nms(Client& client, const NmsArguments& arguments, const OutputFlags& output) {
-  const std::string name = files::name_of(arguments.file.path);
-  NmsReport report{read_aloud(files::read_boxes, arguments.file.path, arguments.file.read)};
+void run_nms(Engine& engine, const NmsArguments& arguments, const OutputFlags& output) {
+  const std::string name = files::name_of(arguments.paths[0]);
+  NmsReport report{read_aloud(files::read_boxes, arguments.paths[0], arguments.read)};
   const files::Boxes& input = report.input;
-  report.options = options_for(input, arguments, output);
+  report.options = options_for(input, arguments, output, [&name](const std::string& absent) {
+    note(concat(name, ": no row is of class ", files::quote(absent)));
+  });
   check_extension(output.rows_path, input.source->extension());
   const size_t drawn = output.svg_path.empty() ? 0 : image_to_draw(input, output);
 
-  suppress(client, report, name);
+  suppress(engine, report, name);
 
   note_warnings(report.results, name);
   if (!output.svg_path.empty()) {
@@ -80,7 +44,7 @@ void run_nms(Client& client, const NmsArguments& arguments, const OutputFlags& o
   if (!output.rows_path.empty())
     write_file(output.rows_path, [&](std::ostream& out) { input.source->write(out, kept_rows(report)); });
   if (output.json) {
-    std::cout << json_of(report) << '\n';
+    std::cout << json_object(json_fields(report)) << '\n';
     return;
   }
   if (wants_table(output)) print_sheet(std::cout, kept_sheet(report));

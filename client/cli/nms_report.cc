@@ -120,7 +120,7 @@ Sheet explanation_sheet(const NmsReport& report) {
           }};
 }
 
-std::string json_of(const NmsReport& report) {
+JsonFields json_fields(const NmsReport& report) {
   const files::Boxes& input = report.input;
   const std::vector<Kept> kept = all_kept(report);
   const Summary summary = summary_of(report);
@@ -151,7 +151,7 @@ std::string json_of(const NmsReport& report) {
                         }));
   }
   fields.emplace_back("execution", json_of(report.execution));
-  return json_object(fields);
+  return fields;
 }
 
 std::vector<files::KeptRow> kept_rows(const NmsReport& report) {

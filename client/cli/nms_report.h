@@ -27,7 +27,7 @@ Summary summary_of(const NmsReport& report);
 Sheet kept_sheet(const NmsReport& report);
 /// Each row that was not kept, and why. It needs keepers and overlaps.
 Sheet explanation_sheet(const NmsReport& report);
-std::string json_of(const NmsReport& report);
+JsonFields json_fields(const NmsReport& report);
 std::vector<files::KeptRow> kept_rows(const NmsReport& report);
 void write_svg(std::ostream& out, const NmsReport& report, size_t image, const std::string& title);
 

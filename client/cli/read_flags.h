@@ -65,7 +65,10 @@ inline void add_read_flags(CLI::App& app, files::ReadOptions& read) {
 }
 
 inline void add_column_flags(CLI::App& app, files::ReadOptions& read) {
-  add_choice<BoxFormat>(app, "--box-format", read.box_format, "Where the columns' names do not say; xyxy unless set");
+  CLI::Option* box_format = add_choice<BoxFormat>(app, "--box-format", read.box_format,
+                                                  "Where the columns' names do not say; xyxy unless set");
+  add_choice<files::LineFormat>(app, "--format", read.format, "The order of columns, in lines without a header")
+      ->excludes(box_format);
   add_pairs(
       app, "--column", "ROLE=COLUMN",
       [&read](const std::string& role, const std::string& column) {

@@ -25,9 +25,9 @@ void print_rows(std::ostream& out, const Tensor& tensor) {
 
 }  // namespace
 
-void run_reduce(Client& client, const ReduceArguments& arguments, bool json) {
+void run_reduce(Engine& engine, const ReduceArguments& arguments, bool json) {
   const ReduceReply reply =
-      client.reduce(read_aloud(files::read_tensor, arguments.file.path, arguments.file.read), arguments.options);
+      engine.reduce(read_aloud(files::read_tensor, arguments.file.path, arguments.file.read), arguments.options);
   if (json) {
     const Tensor& first = reply.values ? *reply.values : reply.indices.value();
     JsonFields fields{{"shape", json_numbers(first.shape)}, {"dtype", files::json_string(to_string(first.dtype))}};

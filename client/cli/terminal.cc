@@ -13,7 +13,9 @@ bool is_terminal() { return isatty(STDERR_FILENO) != 0; }
 
 }  // namespace
 
-void note(const std::string& text) { std::cerr << concat(is_terminal() ? kEraseLine : "", "note: ", text, '\n'); }
+void tell(const std::string& text, const char* kind) {
+  std::cerr << concat(is_terminal() ? kEraseLine : "", kind, ": ", text, '\n');
+}
 
 Progress::~Progress() {
   if (percent_ >= 0) std::cerr << kEraseLine;

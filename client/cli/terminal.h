@@ -8,7 +8,9 @@
 
 namespace winnow::cli {
 
-void note(const std::string& text);
+/// A line such as "error: text".
+void tell(const std::string& text, const char* kind);
+inline void note(const std::string& text) { tell(text, "note"); }
 
 /// One line that is written over and at last erased. It shows only on a terminal.
 class Progress {

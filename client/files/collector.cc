@@ -5,6 +5,8 @@
 #include <numbers>
 #include <numeric>
 
+#include "files/line_formats.h"
+
 namespace winnow::files {
 namespace {
 
@@ -55,6 +57,32 @@ bool Collector::last_row_is_sum() const {
   return true;
 }
 
+bool Collector::resembles_yolo() const {
+  const auto is_fraction = [](double number) { return number > 0 && number <= 1; };
+  for (size_t row = 0; row < scores_.size(); ++row) {
+    const std::span numbers(&boxes_[row * columns_.box.size()], 4);
+    if (numbers[0] != std::floor(numbers[0]) || !std::ranges::all_of(numbers.subspan(1), is_fraction) ||
+        !is_fraction(scores_[row]))
+      return false;
+  }
+  return !scores_.empty();
+}
+
+void Collector::turn_corners_into_box() {
+  std::array<double, 8> corners{};
+  std::copy(boxes_.end() - corners.size(), boxes_.end(), corners.begin());
+  boxes_.resize(boxes_.size() - corners.size());
+  std::ranges::copy(rectangle_through(corners), std::back_inserter(boxes_));
+}
+
+/// Without scores, a tracker's labels have the track in their place.
+void Collector::check_yolo_scores(const Source& source) const {
+  const auto found = std::ranges::find_if(scores_, [](double score) { return score > 1; });
+  if (found == scores_.end()) return;
+  throw invalid_argument(source.place_of(found - scores_.begin()), ": the score is ", *found,
+                         ", but YOLO's are at most 1; Ultralytics saves scores with save_conf=True");
+}
+
 AngleUnit Collector::convert_angles(const Source& source) {
   for (size_t row = 0; columns_.format == BoxFormat::kCxcywha && row < scores_.size(); ++row) {
     double& angle = boxes_[5 * row + 4];
@@ -83,6 +111,7 @@ Labels::Numbered Collector::agreed(Role role, const Source& source, char decimal
 }
 
 Boxes Collector::finish(std::shared_ptr<const Source> source, char decimal_mark) && {
+  if (options_.format == LineFormat::kYolo) check_yolo_scores(*source);
   Boxes out{.format = columns_.format, .file_angle_unit = convert_angles(*source)};
   Labels::Numbered classes = agreed(Role::kClass, *source, decimal_mark);
   Labels::Numbered images = agreed(Role::kImage, *source, decimal_mark);

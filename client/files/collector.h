@@ -21,7 +21,12 @@ class Collector {
         throw error.within("column " + columns_.labels[column]);
       }
     };
-    for (const size_t column : columns_.box) take(column, boxes_);
+    if (columns_.has_corners) {
+      for (size_t i = 0; i < 8; ++i) take(columns_.box[0] + i, boxes_);
+      turn_corners_into_box();
+    } else {
+      for (const size_t column : columns_.box) take(column, boxes_);
+    }
     take(columns_.score, scores_);
     for (const size_t column : columns_.tile) take(column, offsets_);
     for (size_t i = 0; i < classes_.size(); ++i) classes_[i].add(text(columns_.classes[i]));
@@ -31,9 +36,14 @@ class Collector {
   /// Whether each number of the last box is the sum of those above it.
   bool last_row_is_sum() const;
 
+  /// Whether every row so far begins with a whole number, and goes on with fractions, as YOLO's labels do.
+  bool resembles_yolo() const;
+
   Boxes finish(std::shared_ptr<const Source> source, char decimal_mark = '.') &&;
 
  private:
+  void turn_corners_into_box();
+  void check_yolo_scores(const Source& source) const;
   AngleUnit convert_angles(const Source& source);
   Labels::Numbered agreed(Role role, const Source& source, char decimal_mark);
 

@@ -23,7 +23,8 @@ constexpr std::array<std::string_view, kNames<Role>.size()> kUsualNames{
     " angle theta rotation angledeg angledegrees anglerad angleradians ",
     " score scores conf confidence prob probability ",
     " class classes cls classid classname label labels labelid labelname category categoryid categoryname ",
-    " image imageid imagename imagepath img imgid file filename filepath frame frameid frameidx frameindex ",
+    " image imageid imagename imagepath img imgid file filename filepath frame frameid frameidx frameindex "
+    "framenumber ",
     " tilex offsetx xoffset ",
     " tiley offsety yoffset "};
 

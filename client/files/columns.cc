@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "files/column_names.h"
+#include "files/line_formats.h"
 #include "files/text.h"
 
 namespace winnow::files {
@@ -53,6 +54,7 @@ class Chooser {
       options_.note(concat("not used: ", list(unused), "; if one is the class or the image, say so with --column"));
   }
 
+  bool is_used(size_t column) const { return roles_[column].has_value(); }
   bool has(Role role) const { return std::count(roles_.begin(), roles_.end(), role) > 0; }
 
  private:
@@ -154,6 +156,23 @@ void check_count(size_t count) {
   if (count > kMostColumns) throw invalid_argument("there are ", count, " columns, and boxes may have ", kMostColumns);
 }
 
+bool moves_box(const ReadOptions& options) {
+  return std::ranges::any_of(options.columns, [](const ColumnChoice& choice) { return is_of_box(choice.role); });
+}
+
+Columns columns_of_format(LineFormat format, size_t count, const ReadOptions& options) {
+  std::vector<std::optional<Role>> roles = roles_in(format, count, options);
+  const std::vector<std::string> names(roles.size());
+  if (count == 0 && !options.columns.empty()) return {};
+  Columns columns = Chooser(names, std::move(roles), options).choose();
+  if (format != LineFormat::kDota) return columns;
+  if (moves_box(options) || columns.format != BoxFormat::kCxcywha || !columns.tile.empty())
+    throw invalid_argument("with --format dota, --column can choose only the image, the score and the class");
+  columns.has_corners = true;
+  columns.angle_unit = AngleUnit::kRadians;
+  return columns;
+}
+
 }  // namespace
 
 std::vector<Role> roles_of(BoxFormat format) {
@@ -199,17 +218,26 @@ Columns columns_named(std::span<const std::string> names, const ReadOptions& opt
 
 Columns columns_in_order(size_t count, const ReadOptions& options) {
   check_count(count);
+  if (options.format) return columns_of_format(*options.format, count, options);
   const std::vector<Role> box = roles_of(options.box_format.value_or(BoxFormat::kXyxy));
   std::vector<std::optional<Role>> roles(box.begin(), box.end());
   roles.insert(roles.end(), {Role::kScore, Role::kClass});
   if (count + 1 < roles.size() || (count > roles.size() && options.columns.empty())) {
-    throw invalid_argument("without a header, a row must be the ", box.size(),
-                           " numbers of a box, a score and perhaps a class, but its width is ", count,
-                           count > roles.size() ? "; say which column is which, as with --column class=6,image=7" : "");
+    throw invalid_argument(
+        "without a header, a row must be the ", box.size(),
+        " numbers of a box, a score and perhaps a class, but its width is ", count,
+        count > roles.size() ? "; say which column is which, as with --column class=6,image=7, or give --format" : "");
   }
+  // In a wider row whose box lies elsewhere, the usual place of the class means nothing.
+  const size_t class_column = roles.size() - 1;
+  const bool drops_class = count > roles.size() && moves_box(options);
+  if (drops_class) roles.pop_back();
   roles.resize(count);
   const std::vector<std::string> names(count);
-  return Chooser(names, std::move(roles), options).choose();
+  const Chooser chooser(names, std::move(roles), options);
+  if (drops_class && !chooser.is_used(class_column) && !chooser.has(Role::kClass))
+    options.note(concat("column ", class_column + 1, " is not used; if it is the class, say so with --column"));
+  return chooser.choose();
 }
 
 Columns columns_of_coco(std::span<const std::string> names, size_t box_numbers, const ReadOptions& options) {

@@ -19,6 +19,7 @@ struct Columns {
   std::vector<size_t> classes{}, images{};  ///< Several, such as an id and a name, must group the rows alike.
   std::vector<size_t> tile{};               ///< x and y, or none.
   std::optional<AngleUnit> angle_unit{};
+  bool has_corners = false;  ///< The box is eight numbers from `box[0]` on: see `rectangle_through`.
 
   /// The columns that are to be written anew, with their numbers.
   std::vector<std::pair<size_t, float>> changes(const KeptRow& kept) const;
@@ -29,7 +30,8 @@ bool names_a_box(std::span<const std::string> cells, const ReadOptions& options)
 
 Columns columns_named(std::span<const std::string> names, const ReadOptions& options);
 
-/// Without names: a box, a score and perhaps a class.
+/// Without names: those of the `LineFormat`, or else a box, a score and perhaps a class. With a format, a count of 0
+/// stands for a file without lines.
 Columns columns_in_order(size_t count, const ReadOptions& options);
 
 /// The first `box_numbers` are those of a "bbox", and the rest are the record's other keys.

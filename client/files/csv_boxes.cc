@@ -43,6 +43,8 @@ Columns columns_of(const Table& table, const ReadOptions& options) {
   try {
     if (table.begins_by_counting)
       throw invalid_argument("these look like the numbers of the columns, not a box; remove them, or name the columns");
+    if (options.format && !table.header.empty())
+      throw invalid_argument("this is a header, and lines of --format ", to_string(*options.format), " have none");
     return table.header.empty() ? columns_in_order(table.width, options) : columns_named(table.header, options);
   } catch (const Error& error) {
     throw error.within(concat("line ", table.first_line));
@@ -59,12 +61,27 @@ void refuse_totals(const CsvFile& file, const Collector& collector) {
   }
 }
 
+/// Read in the usual order, YOLO's class would be a coordinate, and its height a score.
+void doubt_yolo(const Table& table, const Collector& collector, const ReadOptions& options) {
+  if (!table.header.empty() || table.separator != ' ' || options.format || !options.columns.empty() ||
+      !collector.resembles_yolo())
+    return;
+  const char* doubt =
+      table.width == 5
+          ? "these look like YOLO labels without scores, which NMS needs; Ultralytics saves them with save_conf=True"
+          : "these look like YOLO labels; if so, give --format yolo";
+  if (table.width == 5 && options.box_format == BoxFormat::kCxcywh)
+    throw invalid_argument(doubt, ". If column 5 is a score, give --column score=5");
+  options.note(doubt);
+}
+
 }  // namespace
 
 Boxes boxes_in_csv(Text text, const ReadOptions& options) {
   const auto file = std::make_shared<CsvFile>(std::move(text));
-  file->table = find_table(
-      file->text.utf8, [&options](auto cells) { return names_a_box(cells, options); }, options);
+  if (!options.format || !trimmed(file->text.utf8).empty())
+    file->table = find_table(
+        file->text.utf8, [&options](auto cells) { return names_a_box(cells, options); }, options);
   file->columns = columns_of(file->table, options);
 
   Collector collector(file->columns, options);
@@ -76,6 +93,7 @@ Boxes boxes_in_csv(Text text, const ReadOptions& options) {
   });
   file->decimal_mark = numbers.finish();
   refuse_totals(*file, collector);
+  doubt_yolo(file->table, collector, options);
   return std::move(collector).finish(file, file->decimal_mark);
 }
 

@@ -49,7 +49,9 @@ NmsFrame Boxes::frame(const Image& image) const {
 Boxes parse_boxes(std::string bytes, const ReadOptions& options) {
   if (std::optional<Tensor> array = array_in(bytes, options)) return boxes_in_array(std::move(*array), options);
   Text text = decode(std::move(bytes), options.encoding);
-  return is_json(text.utf8) ? boxes_in_coco(std::move(text), options) : boxes_in_csv(std::move(text), options);
+  if (!is_json(text.utf8)) return boxes_in_csv(std::move(text), options);
+  if (options.format) throw invalid_argument("this is JSON, and --format is for lines of columns");
+  return boxes_in_coco(std::move(text), options);
 }
 
 Tensor parse_tensor(std::string bytes, const ReadOptions& options) {

@@ -21,6 +21,8 @@ enum class Role { kX, kY, kX1, kY1, kX2, kY2, kCx, kCy, kW, kH, kAngle, kScore, 
 
 enum class Decimal { kPoint, kComma };
 enum class AngleUnit { kRadians, kDegrees };
+/// A usual order of columns, for lines without a header.
+enum class LineFormat { kYolo, kMot, kDota };
 
 }  // namespace files
 
@@ -31,6 +33,8 @@ template <>
 inline constexpr auto kNames<files::Decimal> = names("point", "comma");
 template <>
 inline constexpr auto kNames<files::AngleUnit> = names("radians", "degrees");
+template <>
+inline constexpr auto kNames<files::LineFormat> = names("yolo", "mot", "dota");
 
 }  // namespace winnow
 
@@ -48,6 +52,7 @@ struct ReadOptions {
   std::optional<Decimal> decimal{};
   bool may_have_no_rows = false;  ///< For the head of one image.
   bool keeps_int8 = false;        ///< Or a .npy file's becomes int32, which every server takes.
+  std::optional<LineFormat> format{};
   std::vector<ColumnChoice> columns{};
   std::optional<BoxFormat> box_format{};
   std::optional<AngleUnit> angle_unit{};

@@ -111,7 +111,6 @@ Text decode(std::string bytes, const std::string& encoding) {
   Text text{to_utf8(std::string_view(bytes).substr(marked ? mark->start.size() : 0), marked ? mark->meaning : encoding),
             marked};
   remove_fence(text.utf8);
-  if (trimmed(text.utf8).empty()) throw invalid_argument("it is empty");
   return text;
 }
 

@@ -11,6 +11,23 @@ namespace {
 constexpr size_t kMostDepth = 64;
 constexpr size_t kMostFields = 16384;
 
+/// Python writes NaN and Infinity, which JSON lacks. This copy has a number of the same length in place of each.
+std::string with_plain_numbers(std::string_view text) {
+  std::string plain(text);
+  bool in_string = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') in_string = !in_string;
+    if (in_string) {
+      at += text[at] == '\\' ? 1 : 0;
+      continue;
+    }
+    const bool follows_digit = at > 0 && text[at - 1] >= '.' && text[at - 1] <= '9';
+    if (!follows_digit && text.substr(at).starts_with("NaN")) plain.replace(at, 3, "0e0");
+    if (!follows_digit && text.substr(at).starts_with("Infinity")) plain.replace(at, 8, "0.0000e0");
+  }
+  return plain;
+}
+
 /// An iterator that leaves word of how far the parser has read, which the parser's events do not say.
 struct Cursor {
   using iterator_category = std::input_iterator_tag;
@@ -19,11 +36,12 @@ struct Cursor {
   using pointer = const char*;
   using reference = const char&;
 
-  const char& operator*() const { return *at; }
-  Cursor& operator++() { return *reached = ++at, *this; }
+  const char& operator*() const { return *parsed; }
+  Cursor& operator++() { return ++parsed, *reached = ++at, *this; }
   bool operator==(const Cursor& other) const { return at == other.at; }
 
   const char* at;
+  const char* parsed;  ///< The same place in what the parser sees.
   const char** reached;
 };
 
@@ -33,7 +51,10 @@ class Scanner {
   Scanner(std::string_view text, const JsonVisit& visit) : text_(text), visit_(visit) {}
 
   std::string_view scan() {
-    nlohmann::json::sax_parse(Cursor{text_.data(), &reached_}, Cursor{text_.data() + text_.size(), &reached_}, this);
+    const bool has_words = text_.find("NaN") != text_.npos || text_.find("Infinity") != text_.npos;
+    const std::string plain = has_words ? with_plain_numbers(text_) : "";
+    nlohmann::json::sax_parse(Cursor{text_.data(), has_words ? plain.data() : text_.data(), &reached_},
+                              Cursor{text_.data() + text_.size(), nullptr, &reached_}, this);
     if (list_.empty())
       throw invalid_argument("this JSON is not a list of COCO results, nor an object with \"annotations\"");
     return list_;
@@ -122,7 +143,7 @@ class Scanner {
   bool number() {
     if (!wants_value()) return passed();
     // The parser has read one character past the number.
-    const std::string_view digits = token().substr(0, token().find_first_not_of("+-.0123456789eE"));
+    const std::string_view digits = token().substr(0, token().find_first_not_of("+-.0123456789eENaInfity"));
     return add(digits, digits);
   }
 

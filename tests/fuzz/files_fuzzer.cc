@@ -43,6 +43,7 @@ void try_boxes(const std::string& bytes, const ReadOptions& options) {
 
   const Boxes again = parse_boxes(written(boxes, false), options);
   require(again.rows == boxes.rows && same(again.boxes, boxes.boxes) && same(again.scores, boxes.scores));
+  if (options.format == LineFormat::kDota) return;  // Nothing moves its boxes.
   const Boxes changed = parse_boxes(written(boxes, true), options);
   require(changed.rows == boxes.rows && changed.boxes[2] == 3.5 && changed.scores[0] == 0.25);
 }
@@ -62,6 +63,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size % 8 == 1) options.decimal = files::Decimal::kComma;
   if (size % 8 == 2) options.box_format = BoxFormat::kCxcywha;
   if (size % 8 == 3) options.columns = {{files::Role::kImage, "6"}};
+  if (size % 8 == 4) options.format = static_cast<files::LineFormat>(size / 8 % 3);
   if (size % 64 == 0 && !bytes.starts_with('\x93')) options.shape = Shape{-1, 6};
   for (const auto attempt : {files::try_boxes, files::try_tensor}) {
     try {

@@ -155,6 +155,6 @@ def test_progress_shows_only_on_a_terminal(server, tmp_path):
             shown += screen.read(4096)
         os.close(terminal)
     assert b"long.csv: 9" in shown
-    assert b"Sending 7000 images: 58%" in shown
+    assert b"Working through 7000 images: 58%" in shown
     assert shown.endswith(b"\r\x1b[Kend")
     assert done.stdout.startswith(b"Kept 7000 of 70000 boxes in 7000 images")

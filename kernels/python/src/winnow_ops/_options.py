@@ -135,9 +135,7 @@ def _new_detect_options(layout: str, /, **keywords: Unpack[DetectKeywords]) -> _
 
 
 _PLAIN_TYPES = frozenset((bool, int, float, str, type(None)))
-_kept_detect_options: Any = functools.lru_cache(maxsize=256, typed=True)(
-    _new_detect_options
-)
+_kept_detect_options: Any = functools.lru_cache(maxsize=256, typed=True)(_new_detect_options)
 atexit.register(_kept_detect_options.cache_clear)  # Or nanobind reports them as leaks.
 
 
