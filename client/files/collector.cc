@@ -48,7 +48,8 @@ bool Collector::last_row_is_sum() const {
   if (scores_.size() < 3) return false;
   const size_t width = columns_.box.size();
   const size_t last = boxes_.size() - width;
-  for (size_t number = 0; number < width; ++number) {
+  // Of a rectangle through summed corners, only the centre is a sum.
+  for (size_t number = 0; number < (columns_.has_corners ? 2 : width); ++number) {
     double sum = 0;
     for (size_t at = number; at < last; at += width) sum += boxes_[at];
     // A spreadsheet saves numbers as it shows them, rounded.

@@ -29,8 +29,8 @@ struct Member {
 union Shared {
   Member members[kWarp];
   struct {
-    alignas(16) uint32_t news[2][kWords];  ///< Who has just been kept, and who has just gone.
-    uint32_t kept_rows[kMatrixRows];       ///< By rank, or kNone.
+    alignas(16) uint32_t states[2][kWords];  ///< Who is kept, and who is gone.
+    uint32_t kept_rows[kMatrixRows];         ///< By rank, or kNone.
     uint32_t warp_counts[kWords];
   };
 };
@@ -60,37 +60,23 @@ __device__ void compare(const Task& task, Shared& shared) {
   const Box box = task.loaded_boxes()[row];
   const Tag tag = task.loaded_tags()[row];
   const uint64_t key = task.keys(0)[row] | (row == threadIdx.x ? 0 : UINT64_MAX);
-  const Criterion criterion = criterion_of(box, tag.iou_threshold);
-  const bool is_member = threadIdx.x - first < count;
-  const bool is_safe = key >> 32 == kNone || !is_at_risk(criterion);
-  if (is_member) shared.members[row - first] = {box, is_safe ? Criterion{1, INFINITY, 0} : criterion, tag.label, key};
-  const bool may_divide = __syncthreads_or(is_member && !is_safe && !is_well_scaled(criterion)) != 0;
+  if (threadIdx.x - first < count)
+    shared.members[row - first] = {box, criterion_of(box, tag.iou_threshold), tag.label, key};
+  __syncthreads();
 
+  const Rule rule(task.frame.input.metric, task.is_rotated() ? task.loaded_shapes() : nullptr);
   uint32_t better_rows = 0;
   uint32_t rivals = 0;
-  const auto meet = [&](uint32_t i, auto suppresses) {
+#pragma unroll(Rule::kMayRotate ? 1 : kMembersPerFrame)
+  for (uint32_t i = 0; i < count; ++i) {
     const Member& member = shared.members[i];
     const uint32_t better = ballot(key < member.key);
-    const uint32_t hits = ballot(suppresses(member, (key < member.key) & (tag.label == member.label)));
+    const bool may_suppress = (key < member.key) & (tag.label == member.label) & (member.key >> 32 != kNone);
+    // The usual test costs less than a branch around it.
+    const bool tests = may_suppress || !Rule::kMayRotate;
+    const uint32_t hits =
+        ballot(tests && may_suppress & rule.suppresses(box, row, member.box, first + i, member.criterion));
     if (lane() == i) better_rows = better, rivals = hits;
-  };
-  const Rule rule(task.frame.input.metric, task.is_rotated() ? task.loaded_shapes() : nullptr);
-  if (rule.is_plain() && !may_divide) {
-#pragma unroll kMembersPerFrame
-    for (uint32_t i = 0; i < count; ++i) {
-      meet(i, [&](const Member& member, bool is_rival) {
-        return is_rival & exceeds_without_division(overlap(box, criterion.area, member.box, member.criterion.area),
-                                                   member.criterion);
-      });
-    }
-  } else {
-#pragma unroll 1
-    for (uint32_t i = 0; i < count; ++i) {
-      meet(i, [&](const Member& member, bool is_rival) {
-        return is_rival && member.criterion.threshold < 1 &&
-               rule.suppresses(box, row, member.box, first + i, member.criterion);
-      });
-    }
   }
   if (lane() >= count) return;
   atomicAdd(&ranks(task)[first + lane()], __popc(better_rows));
@@ -98,36 +84,34 @@ __device__ void compare(const Task& task, Shared& shared) {
 }
 
 /// A box is kept once all its rivals are gone, and gone once one is kept. Returns whether this thread's is kept.
-__device__ bool decide(uint4 (&rivals)[kQuads], bool gone, Shared& shared) {
-  const auto has_any = [](const uint4& words) { return (words.x | words.y | words.z | words.w) != 0; };
-  uint32_t standing = 0;  // A bit for each quad with a rival that is not gone.
-#pragma unroll
-  for (uint32_t quad = 0; quad < kQuads; ++quad) standing |= has_any(rivals[quad]) ? 1U << quad : 0;
-  bool kept = !gone && standing == 0;
-  bool is_told = false;
-  // Only a box that has just been kept can make one go, and the other way round. So rounds take turns at telling.
-  for (bool tells_kept = true;; tells_kept = !tells_kept) {
-    uint32_t* const news = shared.news[tells_kept ? 0 : 1];
-    const bool tells = !is_told && (tells_kept ? kept : gone);
-    is_told |= tells;
-    const uint32_t here = ballot(tells);
-    if (lane() == 0) news[warp()] = here;
-    if (__syncthreads_and(kept || gone) != 0) return kept;
-    const uint32_t words_with_news = ballot(lane() < blockDim.x / kWarp && news[lane()] != 0);
-    if (kept || gone) continue;
+__device__ bool decide(const uint4 (&rivals)[kQuads], bool gone, Shared& shared) {
+  const auto any = [&rivals](const uint32_t* states, uint32_t flip) {
+    uint32_t found = 0;
 #pragma unroll
     for (uint32_t quad = 0; quad < kQuads; ++quad) {
-      if ((words_with_news >> 4 * quad & 15) == 0) continue;
-      const auto [x, y, z, w] = reinterpret_cast<const uint4*>(news)[quad];
-      uint4& own = rivals[quad];
-      if (tells_kept) {
-        gone |= has_any({own.x & x, own.y & y, own.z & z, own.w & w});
-      } else {
-        own = {own.x & ~x, own.y & ~y, own.z & ~z, own.w & ~w};
-        if (!has_any(own)) standing &= ~(1U << quad);
-      }
+      const uint4 own = rivals[quad];
+      const uint4 all = reinterpret_cast<const uint4*>(states)[quad];
+      found |=
+          (own.x & (all.x ^ flip)) | (own.y & (all.y ^ flip)) | (own.z & (all.z ^ flip)) | (own.w & (all.w ^ flip));
     }
-    kept = standing == 0;
+    return found != 0;
+  };
+  uint32_t all_rivals = 0;
+#pragma unroll
+  for (const uint4& own : rivals) all_rivals |= own.x | own.y | own.z | own.w;
+  bool kept = !gone && all_rivals == 0;
+  // Only a box that has just been kept can make one go, and the other way round. So rounds take turns.
+  for (uint32_t round = 0;; ++round) {
+    uint32_t* const states = shared.states[round % 2];
+    const uint32_t here = ballot(round % 2 == 0 ? kept : gone);
+    if (lane() == 0) states[warp()] = here;
+    if (__syncthreads_and(kept || gone) != 0) return kept;
+    if (kept || gone) continue;
+    if (round % 2 == 0) {
+      gone = any(states, 0);
+    } else {
+      kept = !any(states, kAllLanes);
+    }
   }
 }
 

@@ -81,6 +81,7 @@ def test_corners_in_whole_pixels_give_the_rectangle_from_any_corner_either_way_r
         ),
         ("S7 .9 0 0 90 0 0 30 90 30\n", "--format dota", "not those of a rectangle, in turn"),
         ("100 100 200 110 198 130 98 120 ship 0\n", "--format dota", "column 9: 'ship' is not a number"),
+        (DOTA + "Total 2.4 300 308 600 338 594 398 294 368\n", "--format dota", "is the total of the rows above"),
         (DOTA, "--format dota --column cx=9", "only the image, the score and the class"),
     ],
 )

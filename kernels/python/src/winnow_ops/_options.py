@@ -165,6 +165,9 @@ def _fields(keywords: Mapping[str, Any], names: frozenset[str]) -> dict[str, Any
     fields = dict(keywords)
     ious, floors = fields.pop("class_iou_thresholds", None) or {}, fields.pop("class_score_thresholds", None) or {}
     if ious or floors:
+        for name, table in (("class_iou_thresholds", ious), ("class_score_thresholds", floors)):
+            if not isinstance(table, Mapping):
+                raise Error(f"{name} must map classes to thresholds, but is a {type(table).__name__}")
         fields["per_class"] = [
             {"class_id": _label(label), "iou_threshold": ious.get(label), "score_threshold": floors.get(label)}
             for label in {*ious, *floors}
