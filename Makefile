@@ -5,7 +5,7 @@ JOBS ?= $(shell nproc)
 # The packaging tests build wheels, which takes minutes. PYTEST_FLAGS= runs them too.
 PYTEST_FLAGS ?= -m "not packaging"
 
-.PHONY: run test build lint format bench clean
+.PHONY: run test build lint format bench wheels clean
 
 run: ## Start a server, send it a frame, print the answer, stop
 	scripts/install-packages build
@@ -31,6 +31,10 @@ format: $(VENV)/lint.done ## Format all code
 
 bench: build $(VENV)/bench.done ## Compare with other libraries; writes build/peers/
 	PYTHONPATH=build/python $(VENV)/bin/python -m bench.peers --out build/peers
+
+wheels: $(VENV)/wheels.done ## Build the Python packages into dist/; PYTHONS="python3.11 python3.12" names the Pythons
+	scripts/install-packages build
+	scripts/make-wheels $(PYTHONS)
 
 clean:
 	rm -rf build build-* $(VENV)

@@ -1,11 +1,16 @@
-find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
+if(SKBUILD_SABI_COMPONENT)
+  set(abi STABLE_ABI)
+endif()
+nanobind_add_module(_core ${abi} NOMINSIZE NB_SUPPRESS_WARNINGS
   binding/detect.cc binding/fuse.cc binding/module.cc binding/nms.cc binding/options.cc binding/reduce.cc)
-set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
+get_target_property(runtime _core LINK_LIBRARIES)
+list(FILTER runtime INCLUDE REGEX "^nanobind")
+set_target_properties(${runtime} PROPERTIES UNITY_BUILD OFF)
 target_compile_definitions(_core PRIVATE WINNOW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE winnow::kernels)
 # torch brings its own CUDA runtime, and neither may see the other's symbols.

@@ -32,6 +32,7 @@ def failure(call, *arguments, **options):
         ({"classes": np.uint64([0, 1, 2**63])}, "beyond int64"),
         ({"classes": np.ma.array([0, 1, 2], mask=[0, 1, 0])}, "masked"),
         ({"class_iou_thresholds": {3: 2}}, "class 3: iou_threshold is 2"),
+        ({"class_iou_thresholds": [0.5]}, "class_iou_thresholds must map classes"),
         ({"return_keeper": True}, "call nms_details"),
         ({"method": "merge_union"}, "call nms_details"),
         ({"method": "soft_linear"}, "call nms_details"),

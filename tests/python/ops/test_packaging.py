@@ -22,11 +22,16 @@ def built_quickly(monkeypatch):
     monkeypatch.setenv("CXXFLAGS", "-DHWY_COMPILE_ONLY_STATIC")
 
 
-def test_from_a_wheel(fresh_venv, source_repo):
-    wheel = fresh_venv.build_wheel(source_repo / "kernels/python")
+def test_from_a_wheel_that_is_built_from_the_source_distribution(fresh_venv, source_repo):
+    fresh_venv.pip("install", "--no-compile", "build")
+    build = "import sys, build.__main__ as build; build.main(sys.argv[1:])"
+    fresh_venv.run(build, "--sdist", "--outdir", "sources", str(source_repo / "kernels/python"))
+    (sources,) = (fresh_venv.folder / "sources").iterdir()
+    wheel = fresh_venv.build_wheel(sources)
     with zipfile.ZipFile(wheel) as archive:
         names = set(archive.namelist())
     assert {"winnow_ops/py.typed", "winnow_ops/_core.pyi"} <= names
+    assert any(name.endswith("/LICENSE") for name in names)
     assert all(name.startswith("winnow_ops") for name in names)
     fresh_venv.pip("install", "--no-compile", wheel)
     assert fresh_venv.run(USE) == "[0, 2]\n"
