@@ -8,6 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _supervision
+from ._error import invalid_argument
+from ._peers import import_peer
+
 Record = TypeVar("Record")
 
 
@@ -61,6 +65,14 @@ class Detections:
     tiles: NDArray[np.int64] | None = None  # From detect_scene: the tile of each.
     # With prototypes. For "rle", a COCO dict for each; for "crops", (x, y, uint8 [height, width]) for each.
     masks: list[Any] | None = None
+
+    def to_supervision(self, *, class_names: Any = None, image_wh: Any = None) -> Any:
+        """A copy as `supervision.Detections`, with masks, rotated boxes, keypoints and tiles.
+
+        `class_names` is a list or dict by class. Only masks="crops" need `image_wh`, the image's (width, height).
+        """
+        supervision = import_peer("supervision", _supervision.TESTED_VERSION)
+        return _supervision.convert(supervision, self, class_names, image_wh, invalid_argument)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import _core, _tracing
+from . import _core, _supervision, _tracing
 from ._arrays import check_stays_on, device_number, on_host
+from ._error import Error
 from ._gpu import Library, library_on_gpu, split_rows, torch_for
 from ._heads import DetectInput, detect_input, first_array
 from ._options import (
@@ -25,6 +26,7 @@ from ._options import (
     keypoint_shape,
     scene_options,
 )
+from ._peers import import_peer
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -53,6 +55,14 @@ class Detections(_Detections):
     #: With `prototypes`. For "rle", a COCO dict for each; for "crops", (x, y, uint8 [height, width]) for each; for
     #: "dense", uint8 [k, height, width].
     masks: Any = None
+
+    def to_supervision(self, *, class_names: Any = None, image_wh: Any = None) -> Any:
+        """A copy as `supervision.Detections`, with masks, rotated boxes, keypoints and tiles.
+
+        `class_names` is a list or dict by class. Only masks="crops" need `image_wh`, the image's (width, height).
+        """
+        supervision = import_peer("supervision", _supervision.TESTED_VERSION)
+        return _supervision.convert(supervision, self, class_names, image_wh, Error)
 
     def _replace(self, /, **changes: Any) -> Detections:
         fields = {name: changes.pop(name) for name in self._fields if name in changes}
