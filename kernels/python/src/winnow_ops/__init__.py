@@ -4,6 +4,8 @@ Every function releases the GIL and may be called from several threads at once.
 """
 
 from . import _tracing
+from . import sahi as sahi
+from . import ultralytics as ultralytics
 from ._core import build_info
 from ._detect import Detections, detect, detect_scene
 from ._error import Error, InputWarning
@@ -13,6 +15,7 @@ from ._options import DetectKeywords, NmsKeywords
 from ._padded import PaddedDetections, PaddedNmsResult, Status, detect_padded, nms_padded
 from ._reduce import reduce
 
+# The adapters are left out, since `import *` would hide the libraries that they are named after.
 __all__ = [
     "DetectKeywords",
     "Detections",
