@@ -26,10 +26,10 @@ def device(request):
 
 @pytest.fixture
 def run_recipe(repo_root):
-    """Runs the block of docs/migrating.md that holds `text`, with the names given, and gives those that it leaves."""
+    """Runs the block of docs/recipes.md that holds `text`, with the names given, and gives those that it leaves."""
 
     def run(text, **names):
-        page = (repo_root / "docs/migrating.md").read_text(encoding="utf-8")
+        page = (repo_root / "docs/recipes.md").read_text(encoding="utf-8")
         (block,) = [each for each in re.findall(r"^```py\n(.*?)^```", page, re.MULTILINE | re.DOTALL) if text in each]
         assert len(block.splitlines()) <= 5
         exec(block, names)

@@ -1,26 +1,68 @@
-"""The recipes of docs/exports.md, on models with random weights, against their own libraries' post-processing."""
+"""The recipes of docs/recipes.md, on models with random weights, against their own libraries' post-processing."""
 
+import builtins
 import re
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import naive_masks
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-pytestmark = pytest.mark.filterwarnings("error::winnow.InputWarning", "error::winnow_ops.InputWarning")
+import winnow_ops
 
-PAGE = Path(__file__).resolve().parents[3] / "docs/exports.md"
+pytestmark = [
+    pytest.mark.filterwarnings("error::winnow.InputWarning", "error::winnow_ops.InputWarning"),
+    pytest.mark.usefixtures("folder_with_photo"),
+]
+
+PAGE = (Path(__file__).resolve().parents[3] / "docs/recipes.md").read_text(encoding="utf-8")
 IMAGE_WH = (427, 333)  # Its letterbox rounds a side.
 
 
 @pytest.fixture
-def recipes(api):
-    names = {"detect": api.detect, "detect_scene": api.detect_scene}
-    for block in re.findall(r"^```py\n(.*?)^```", PAGE.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL):
-        exec(block, names)
+def folder_with_photo(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    image = pytest.importorskip("PIL.Image").fromarray(photo()[..., ::-1])
+    image.save("street.jpg", "PNG")  # Lossless, whatever its name
+
+
+def recipe(heading):
+    """The first program under a heading."""
+    return re.search(rf"^#+ {heading}\n.*?^```py\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)[1]
+
+
+def run_program(code, **modules):
+    """Runs code whose imports find `modules` first, and gives its variables."""
+
+    def find(name, *arguments):
+        return modules.get(name) or __import__(name, *arguments)
+
+    names = {"__builtins__": {**vars(builtins), "__import__": find}}
+    exec(code, names)
     return SimpleNamespace(**names)
+
+
+def run_yolo_recipe(api, outputs, export):
+    """Runs the recipe for an export, which is "Detect", "Segment" or a row of the table, on a network's outputs."""
+    code = recipe("Masks from a YOLO segment head" if export == "Segment" else "Boxes from a YOLO head")
+    if export not in ("Detect", "Segment"):
+        arguments = re.search(rf"^\| {export} \|.*\| `(.*)` \|$", PAGE, re.MULTILINE)[1]
+        code = re.sub(r"\.detect\(.*", f".detect({arguments})", code)
+    runtime = mock.Mock(**{"InferenceSession.return_value.run.return_value": outputs})
+    letterbox = run_program(recipe("By model").replace("side=640", "side=320"))
+    return run_program(code, winnow_ops=api, onnxruntime=runtime, letterbox=letterbox)
+
+
+def call_made_by(code):
+    """Runs a recipe on torch tensors, and gives the arguments of its `detect`, with NumPy arrays for the tensors."""
+    spy = mock.Mock(wraps=winnow_ops)
+    run_program(code, winnow_ops=spy)
+    (head, layout), options = spy.detect.call_args
+    arrays = {name: value.detach().numpy() for name, value in options.items() if hasattr(value, "detach")}
+    return {"head": head.detach().numpy(), "layout": layout, **options, **arrays}
 
 
 def photo():
@@ -52,7 +94,7 @@ def assert_agrees(found, boxes, scores, classes):
 
 
 def run_ultralytics(torch, package, name, inside):
-    """The raw output, the maps before the decoder, the network's size, and what `predict` makes of that output."""
+    """The network's input, its outputs, the maps before its decoder, and what `predict` makes of those outputs."""
     from ultralytics.data.augment import LetterBox
     from ultralytics.engine.exporter import NMSModel
 
@@ -104,50 +146,57 @@ def run_ultralytics(torch, package, name, inside):
         model = NMSModel(model, settings)
     with torch.inference_mode():
         output = model(pixels)
-        raw, *prototypes = (each.numpy().copy() for each in (output if isinstance(output, tuple) else [output]))
+        outputs = [each.numpy().copy() for each in (output if isinstance(output, tuple) else [output])]
         predictor.model.end2end = bool(inside)
         (result,) = predictor.postprocess(output, pixels, [photo()])
-    return SimpleNamespace(
-        raw=raw, prototypes=prototypes, maps=maps, network_wh=tuple(pixels.shape[:1:-1]), result=result.cpu().numpy()
-    )
+    return SimpleNamespace(pixels=pixels.numpy(), outputs=outputs, maps=maps, result=result.cpu().numpy())
+
+
+def whole_mask(mask):
+    if isinstance(mask, dict):
+        return naive_masks.from_rle(mask)
+    x, y, pixels = mask
+    whole = np.zeros(IMAGE_WH[::-1], np.uint8)
+    whole[y : y + pixels.shape[0], x : x + pixels.shape[1]] = pixels
+    return whole
 
 
 @pytest.mark.parametrize(
-    ("name", "inside", "recipe"),
+    ("name", "inside", "export"),
     [
-        ("yolov8n", "", "yolo"),
-        ("yolo26n", "", "yolo"),
-        ("yolo11n-pose", "", "yolo_pose"),
-        ("yolo11n-seg", "", "yolo_segment"),
-        ("yolov8n", "nms", "yolo_rows"),
-        ("yolo26n", "rows", "yolo_rows"),
-        ("yolo11n-pose", "nms", "yolo_pose_rows"),
-        ("yolo26n-pose", "rows", "yolo_pose_rows"),
-        ("yolo11n-seg", "nms", "yolo_segment_rows"),
+        ("yolov8n", "", "Detect"),
+        ("yolo26n", "", "Detect"),
+        ("yolo11n-pose", "", "Pose"),
+        ("yolo11n-seg", "", "Segment"),
+        ("yolov8n", "nms", "Detect rows"),
+        ("yolo26n", "rows", "Detect rows"),
+        ("yolo11n-pose", "nms", "Pose rows"),
+        ("yolo26n-pose", "rows", "Pose rows"),
+        ("yolo11n-seg", "nms", "Segment rows"),
     ],
 )
-def test_ultralytics(recipes, torch, ultralytics_package, once, name, inside, recipe):
+def test_ultralytics(api, torch, ultralytics_package, once, name, inside, export):
     run = once(lambda: run_ultralytics(torch, ultralytics_package, name, inside))
-    (found,) = getattr(recipes, recipe)(run.raw, *run.prototypes, run.network_wh, IMAGE_WH)
-    theirs = run.result.boxes
-    if "segment" in recipe:  # It drops a detection whose mask is empty.
+    program = run_yolo_recipe(api, run.outputs, export)
+    assert_allclose(program.pixels, run.pixels, atol=1e-6)
+    found, theirs = program.found, run.result.boxes
+    if "Segment" in export:  # It drops a detection whose mask is empty.
         has_mask = np.isin(found.scores, theirs.conf)
-        masks = np.uint8([naive_masks.from_rle(each) for each in found.masks])[has_mask]
+        masks = np.uint8([whole_mask(each) for each in found.masks])[has_mask]
         found = SimpleNamespace(**{key: getattr(found, key)[has_mask] for key in ("boxes", "scores", "classes")})
     order = assert_agrees(found, theirs.xyxy, theirs.conf, theirs.cls)
-    if "segment" in recipe:
+    if "Segment" in export:
         assert (masks[order] != run.result.masks.data).sum() < 0.05 * masks.sum()
-    if "pose" in recipe:
+    if "Pose" in export:
         assert_allclose(found.keypoints[order], run.result.keypoints.data, rtol=1e-5, atol=2e-3)
-    if recipe == "yolo":
-        (found,) = recipes.yolo_maps(run.maps[:3], run.maps[3:], run.network_wh, IMAGE_WH)
-        assert_agrees(found, theirs.xyxy, theirs.conf, theirs.cls)
+    if export == "Detect":
+        assert_agrees(run_yolo_recipe(api, run.maps, "Stride maps").found, theirs.xyxy, theirs.conf, theirs.cls)
 
 
 @pytest.mark.parametrize(("name", "inside"), [("yolo11n-obb", ""), ("yolo11n-obb", "nms"), ("yolo26n-obb", "rows")])
-def test_ultralytics_rotated(recipes, torch, ultralytics_package, once, name, inside):
+def test_ultralytics_rotated(api, torch, ultralytics_package, once, name, inside):
     run = once(lambda: run_ultralytics(torch, ultralytics_package, name, inside))
-    (found,) = (recipes.yolo_obb_rows if inside else recipes.yolo_obb)(run.raw, run.network_wh, IMAGE_WH)
+    found = run_yolo_recipe(api, run.outputs, "OBB rows" if inside else "OBB").found
     theirs = run.result.obb
     if not inside:  # Its overlap is greater than the true one, so it keeps fewer.
         is_theirs = np.isin(found.scores, theirs.conf)
@@ -155,10 +204,10 @@ def test_ultralytics_rotated(recipes, torch, ultralytics_package, once, name, in
     assert_agrees(found, theirs.xywhr, theirs.conf, theirs.cls)
 
 
-def test_ultralytics_rtdetr(recipes, torch, ultralytics_package, once):
+def test_ultralytics_rtdetr(api, torch, ultralytics_package, once):
     run = once(lambda: run_ultralytics(torch, ultralytics_package, "rtdetr-l", "rows"))
     theirs = run.result.boxes
-    assert_agrees(recipes.ultralytics_rtdetr(run.raw, IMAGE_WH)[0], theirs.xyxy, theirs.conf, theirs.cls)
+    assert_agrees(run_yolo_recipe(api, run.outputs, "RT-DETR").found, theirs.xyxy, theirs.conf, theirs.cls)
 
 
 def run_transformers(torch, name):
@@ -180,7 +229,7 @@ def run_transformers(torch, name):
             library.RTDetrImageProcessor(size={"height": 160, "width": 192}),
             model.model.decoder.class_embed[-1],
         )
-    pixels = processor(photo(), return_tensors="pt")
+    pixels = processor(photo()[..., ::-1].copy(), return_tensors="pt")
     calibrate(torch, model, lambda: model(**pixels))
     logits = model(**pixels).logits[0]
     classifier.bias -= logits.mean(0)  # So that no one class wins everywhere.
@@ -188,14 +237,16 @@ def run_transformers(torch, name):
         each *= 2 / logits.std(0).mean()
     outputs = model(**pixels)
     (theirs,) = processor.post_process_object_detection(outputs, 0.5, [IMAGE_WH[::-1]])
-    raw = SimpleNamespace(pred_boxes=outputs.pred_boxes.numpy(), logits=outputs.logits.numpy())
-    return raw, [theirs[key].numpy() for key in ("boxes", "scores", "labels")]
+    for each in model, processor:
+        each.save_pretrained("facebook/detr-resnet-50")  # A folder of that name comes before the hub.
+    call = call_made_by(recipe("DETR and RT-DETR").replace('"detr"', repr(name)))
+    return call, [theirs[key].numpy() for key in ("boxes", "scores", "labels")]
 
 
 @pytest.mark.parametrize("name", ["detr", "rtdetr"])
-def test_transformers(recipes, torch, once, name):
-    raw, theirs = once(lambda: run_transformers(torch, name))
-    assert_agrees(getattr(recipes, name)(raw, IMAGE_WH)[0], *theirs)
+def test_transformers(api, torch, once, name):
+    call, theirs = once(lambda: run_transformers(torch, name))
+    assert_agrees(api.detect(**call)[0], *theirs)
 
 
 def run_torchvision(torch, name):
@@ -208,12 +259,11 @@ def run_torchvision(torch, name):
         )
     else:
         model = detection.retinanet_resnet50_fpn(min_size=160, max_size=256, **options)
-    image = torch.from_numpy(photo()).permute(2, 0, 1) / 255
+    image = torch.from_numpy(photo()).permute(2, 0, 1).flip(0) / 255
     seen = {}
     model.anchor_generator.register_forward_hook(
         lambda _, given, anchors: seen.update(images=given[0], anchors=anchors)
     )
-    model.head.register_forward_hook(lambda _, __, outputs: seen.update(outputs=outputs))
     calibrate(torch, model, lambda: model([image, image.flip(2)]))
     (height, width), (anchors, _) = seen["images"].image_sizes[0], seen["anchors"]
 
@@ -229,16 +279,14 @@ def run_torchvision(torch, name):
 
     model.head.register_forward_hook(spread)
     (theirs,) = model([image])
-    raw = {key: value.numpy() for key, value in seen["outputs"].items()}
-    return (raw, anchors.numpy(), (width, height)), [theirs[key].numpy() for key in ("boxes", "scores", "labels")]
+    code = recipe("SSD and RetinaNet")
+    if name == "retinanet":
+        code = re.sub(r"(?m)^name = .*", 'name = "retinanet_resnet50_fpn"', code)
+    with mock.patch("torchvision.models.get_model", return_value=model):
+        return call_made_by(code), [theirs[key].numpy() for key in ("boxes", "scores", "labels")]
 
 
 @pytest.mark.parametrize("name", ["ssd", "retinanet"])
-def test_torchvision(recipes, torch, once, name):
-    given, theirs = once(lambda: run_torchvision(torch, name))
-    assert_agrees(getattr(recipes, name)(*given, IMAGE_WH)[0], *theirs)
-
-
-def test_tiles(recipes):
-    heads = np.float32([[[620, 120, 40, 40, 0.9]], [[138, 120, 100, 40, 0.8]]]).transpose(0, 2, 1)
-    assert recipes.tiled_yolo(heads, [(0, 0), (512, 0)]).boxes.tolist() == [[600, 100, 700, 140]]
+def test_torchvision(api, torch, once, name):
+    call, theirs = once(lambda: run_torchvision(torch, name))
+    assert_agrees(api.detect(**call)[0], *theirs)

@@ -1,4 +1,7 @@
-"""Every Python block in the README and the Python manual runs as printed, with no names left by another."""
+"""Every block marked `python` in the manual runs as printed, with no names left by another.
+
+Blocks marked `py` need files or a special server, so other tests run them.
+"""
 
 import importlib.util
 import re
@@ -7,12 +10,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
-MANUAL = ["docs/python.md", "docs/migrating.md"]
+MANUAL = ["README.md", "kernels/python/README.md", "docs/python.md", "docs/recipes.md"]
 ADDRESS = "127.0.0.1:50051"
 
 
 def examples(page):
-    text = (ROOT / page).read_text(encoding="utf-8") if (ROOT / page).exists() else ""
+    text = (ROOT / page).read_text(encoding="utf-8")
     for block in re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         lines_before = text.count("\n", 0, block.start(1))
         # The padding makes a traceback name the line of the page.
@@ -24,7 +27,7 @@ def test_examples_are_found(page):
     assert list(examples(page))
 
 
-@pytest.mark.parametrize(("page", "code"), [example for page in ["README.md", *MANUAL] for example in examples(page)])
+@pytest.mark.parametrize(("page", "code"), [example for page in MANUAL for example in examples(page)])
 def test_example(page, code, server):
     for peer in "torch", "supervision":
         if re.search(rf"^(import .*|from )\b{peer}", code, re.MULTILINE) and importlib.util.find_spec(peer) is None:

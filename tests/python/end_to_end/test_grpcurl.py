@@ -49,7 +49,7 @@ def test_a_typed_head_gets_typed_detections(server):
 
 
 def test_every_command_in_the_manual_works(server, repo_root):
-    blocks = re.findall(r"^```sh\n(.*?)^```", (repo_root / "docs/api.md").read_text(), re.MULTILINE | re.DOTALL)
+    blocks = re.findall(r"^```sh\n(.*?)^```", (repo_root / "docs/grpc.md").read_text(), re.MULTILINE | re.DOTALL)
     commands = [each for block in blocks for each in commands_in(block) if re.search(r"^[^#\n]*\bgrpcurl ", each, re.M)]
     assert commands
     for command in commands:

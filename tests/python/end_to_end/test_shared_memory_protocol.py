@@ -1,4 +1,4 @@
-"""The server's side of shared memory, for a client that is written from docs/api.md and makes every mistake."""
+"""The server's side of shared memory, for a client that is written from docs/grpc.md and makes every mistake."""
 
 import fcntl
 import mmap
