@@ -3,6 +3,7 @@ find_package(hwy 1.0 CONFIG REQUIRED)
 add_library(winnow_kernels STATIC
   common/direct_uploads.cc
   common/padding.cc
+  common/status.cc
   cpu/context.cc
   cpu/helpers.cc
   cpu/radix_sort.cc

@@ -7,7 +7,7 @@
 namespace winnow {
 namespace {
 
-/// The copy engine is slower on shorter ones.
+/// On shorter stripes the copy engine is slower than on the whole input.
 constexpr size_t kLeastStripeBytes = 4096;
 
 uintptr_t as_number(const void* address) { return reinterpret_cast<uintptr_t>(address); }

@@ -51,7 +51,8 @@ WINNOW_SHARED Real exp_of_difference(Real x, Real top) {
   const Real n = rounded - kRounder;
   const Real r = fused(-n, kLn2, difference) + fused(-n, kLn2Rest, rounding_error);
   const auto power = bits_as<Real>((bits_as<Bits>(rounded) + kBias + 64) << kFractionBits);
-  const Real scaled = exp_series < 0, kSingle ? 7 : 13 > (r)*power;
+  constexpr int kLastTerm = kSingle ? 7 : 13;
+  const Real scaled = power * exp_series<0, kLastTerm>(r);
   return (difference < kVanishesBelow ? 0 : scaled) * static_cast<Real>(0x1p-64);
 }
 

@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "common/arena.h"
 
@@ -31,6 +33,12 @@ class MemoryPlan {
     const size_t offset = std::exchange(table_bytes_, table_bytes_ + Arena::room_for<T>(count));
     if (host_tables_ != nullptr) std::memcpy(host_tables_ + offset, make().data(), count * sizeof(T));
     return at<const T>(device_tables_, offset);
+  }
+
+  /// Null for fewer than `least` entries, where a plan carries the first itself.
+  template <class T>
+  const T* table(const std::vector<T>& entries, size_t least = 1) {
+    return table<T>(entries.size() >= least ? entries.size() : 0, [&] { return std::span(entries); });
   }
 
   size_t scratch_bytes() const { return scratch_bytes_; }

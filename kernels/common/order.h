@@ -22,9 +22,7 @@ WINNOW_SHARED uint64_t ascending_key(double value) {
   return static_cast<uint64_t>(bits) ^ (static_cast<uint64_t>(bits >> 63) | uint64_t{1} << 63);
 }
 
-WINNOW_SHARED uint64_t ascending_key(int64_t value) {
-  return static_cast<uint64_t>(value) ^ uint64_t { 1 } << 63;
-}
+WINNOW_SHARED uint64_t ascending_key(int64_t value) { return static_cast<uint64_t>(value) ^ (uint64_t{1} << 63); }
 
 template <class T>
 WINNOW_SHARED T lesser(T a, T b) {
@@ -42,7 +40,7 @@ WINNOW_SHARED float lesser(float a, float b) { return fminf(a, b); }
 WINNOW_SHARED float greater(float a, float b) { return fmaxf(a, b); }
 #endif
 
-/// The place of the lowest bit that is set. There must be one.
+/// The index of the lowest bit that is set. `bits` must not be 0.
 template <class Bits>
 WINNOW_SHARED int lowest_bit(Bits bits) {
 #ifdef __CUDA_ARCH__

@@ -9,7 +9,7 @@
 
 namespace winnow {
 
-/// All that is said of an image besides its rows.
+/// An image's outputs besides its rows.
 struct ImageReport {
   ImageStatus status = ImageStatus::kOk;
   int64_t detail = 0;
@@ -55,9 +55,5 @@ WINNOW_SHARED void report_and_pad(const PaddedOutputs& out, const PaddedShape& s
 size_t required_max_output(const NmsOptions& options);
 void check_capacity(const std::optional<int64_t>& capacity);
 void check_outputs(const PaddedOutputs& outputs, const PaddedShape& shape);
-
-/// For a status other than kOk, without saying which frame or image.
-Error nms_error(ImageStatus status, int64_t detail);
-Error detect_error(ImageStatus status, int64_t detail);
 
 }  // namespace winnow

@@ -3,7 +3,7 @@
 namespace winnow {
 namespace {
 
-/// Waking a thread takes about as long. So a helper watches this long for a call's next step before it sleeps.
+/// A helper spins this long for more work before it sleeps, since waking it would take about as long.
 constexpr auto kWatchTime = std::chrono::microseconds(200);
 
 /// Returns whether `holds` did within that time.

@@ -18,7 +18,7 @@ class Helpers {
   /// The child of a fork has none of the threads, and must not wait for them.
   struct Delete {
     void operator()(Helpers* helpers) const {
-      if (!helpers->are_a_parents()) delete helpers;
+      if (!helpers->is_forked_copy()) delete helpers;
     }
   };
 
@@ -27,7 +27,8 @@ class Helpers {
   Helpers& operator=(const Helpers&) = delete;
   ~Helpers();
 
-  bool are_a_parents() const { return process_ != getpid(); }
+  /// Whether this process is a fork of the one that started the threads.
+  bool is_forked_copy() const { return process_ != getpid(); }
 
   /// Up to `count` threads begin `work`, which must not throw.
   void offer(const Work& work, size_t count);

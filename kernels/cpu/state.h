@@ -16,7 +16,7 @@ class CpuContext::State {
 
   const ContextOptions& options() const { return options_; }
 
-  std::unique_ptr<Helpers, Helpers::Delete> helpers;  ///< Once a call has needed them.
+  std::unique_ptr<Helpers, Helpers::Delete> helpers;  ///< Null until a call needs more than one thread.
 
  private:
   friend class CpuScratch;

@@ -13,7 +13,7 @@ class SharedItems {
  public:
   SharedItems(size_t count, const ItemWork& work) : work_(work), end_(count) {}
 
-  /// Until none is left. Items after one that has failed are given up.
+  /// Takes items until none is left. Items after one that has failed are given up.
   void work_on(CpuContext& own, const StopCheck& stop) {
     size_t item = 0;
     const StopCheck is_unwanted = [&] { return item >= end_ || is_stopped(stop); };
@@ -62,7 +62,7 @@ void for_each_item(CpuContext& context, size_t count, const StopCheck& stop, con
     }
     return;
   }
-  if (!state.helpers || state.helpers->are_a_parents()) state.helpers.reset(new Helpers(state.options()));
+  if (!state.helpers || state.helpers->is_forked_copy()) state.helpers.reset(new Helpers(state.options()));
   SharedItems items(count, work);
   const Helpers::Work help = [&items](CpuContext& own) { items.work_on(own, {}); };
   state.helpers->offer(help, threads - 1);

@@ -15,9 +15,9 @@ namespace winnow::cuda {
 /// What a batch needs. The bytes are sums of `Arena::room_for`.
 struct BatchSize {
   std::vector<ArrayView> inputs{};  ///< Each array that the batch will `put`.
-  std::vector<Stripes> stripes{};   ///< Of those that are read only in part.
+  std::vector<Stripes> stripes{};   ///< For the inputs that are read only in part.
   size_t output_bytes = 0;
-  MemoryPlan plan{};  ///< Empty, and used once by the planner.
+  MemoryPlan plan{};  ///< A dry run of the planner on this measures its memory.
   size_t flag_count = 0;
   /// In place, kernels use the pinned buffer directly, which saves a copy's fixed cost. For a little data touched once.
   size_t most_bytes_read_in_place = 0;
@@ -47,7 +47,7 @@ class Batch {
   /// memory, so a caller that changes it meanwhile cannot make two reads disagree.
   ArrayView put(const ArrayView& host);
 
-  /// Once. Its tables must be written before any later `put`.
+  /// Call this once. Its tables must be written before any later `put`.
   MemoryPlan memory_plan();
 
   template <class T>
@@ -65,7 +65,7 @@ class Batch {
   /// A word of pinned memory, now zero, that a kernel may set.
   uint32_t* flag() { return &(*flags_++ = 0); }
 
-  /// For a kernel that keeps its side of each. If it is the batch's last, `flag_count` must allow for one.
+  /// The signals for one kernel. The batch's last kernel also gets `ended`, for which `flag_count` must allow.
   Signals signals(bool is_last);
 
   Queue start_kernels();

@@ -17,28 +17,6 @@ __device__ inline uint32_t warp() { return threadIdx.x / kWarp; }
 __device__ inline uint32_t lanes_before() { return (1U << lane()) - 1; }
 __device__ inline uint32_t ballot(bool vote) { return __ballot_sync(kAllLanes, vote); }
 
-/// For words that other blocks write while this kernel runs. No order is implied.
-template <class T>
-__device__ T load_live(const T& word) {
-  if constexpr (sizeof(T) == 1) {  // Volatile would be ordered for the host's eyes too, which costs more.
-    uint32_t value = 0;
-    asm volatile("ld.relaxed.gpu.global.u8 %0, [%1];" : "=r"(value) : "l"(__cvta_generic_to_global(&word)));
-    return static_cast<T>(value);
-  }
-  return *static_cast<const volatile T*>(&word);
-}
-
-template <class T>
-__device__ void store_live(T& word, T value) {
-  if constexpr (sizeof(T) == 1) {
-    asm volatile("st.relaxed.gpu.global.u8 [%0], %1;"
-                 :
-                 : "l"(__cvta_generic_to_global(&word)), "r"(static_cast<uint32_t>(value)));
-  } else {
-    *static_cast<volatile T*>(&word) = value;
-  }
-}
-
 /// For a `__shared__` variable of a type that has default values, which no thread would set.
 template <class T>
 struct Uninitialised {
@@ -47,7 +25,7 @@ struct Uninitialised {
   __device__ T& value() { return *reinterpret_cast<T*>(bytes); }
 };
 
-/// A word a thread. A barrier must follow.
+/// Copies a struct, each thread one word of it. A barrier must follow.
 template <class T>
 __device__ void copy_in_block(const T& source, T& target) {
   static_assert(alignof(T) == sizeof(uint64_t) && sizeof(T) <= 128 * sizeof(uint64_t));
@@ -107,7 +85,7 @@ __device__ inline uint64_t warp_most(uint64_t value) {
 #endif
 }
 
-/// No lane may bring a NaN.
+/// The least value of all lanes, none of which may be NaN.
 __device__ inline float warp_least(float value) {
 #if __CUDA_ARCH__ >= 800
   // Flipping the magnitude of negative floats makes their bits sort as integers, and doing it again undoes it.
@@ -134,7 +112,8 @@ struct BlockSum {
   uint32_t total;
 };
 
-/// For a whole block of kWarps warps. `shared` holds one a warp, and a barrier must come before it is used again.
+/// A prefix sum over a block of kWarps warps. `shared` has a word for each warp, and a barrier must come before it is
+/// used again.
 template <uint32_t kWarps>
 __device__ BlockSum block_sum(uint32_t value, uint32_t* shared) {
   const uint32_t through_mine = warp_scan(value, [](uint32_t a, uint32_t b) { return a + b; });
@@ -174,7 +153,8 @@ __device__ uint32_t count_below(const Key* keys, uint32_t count, uint32_t run, K
   return below;
 }
 
-/// Where this thread's key goes when the block's keys, which are distinct, are sorted. `shared` holds one a thread.
+/// Where this thread's key goes when the block's keys, which are distinct, are sorted. `shared` has a key for each
+/// thread.
 template <class Key>
 __device__ uint32_t rank_in_block(Key key, Key* shared) {
   Key* mine = shared + warp() * kWarp;

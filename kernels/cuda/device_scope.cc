@@ -47,7 +47,7 @@ int device_of_thread() {
 /// The runtime gives the driver's errors the same numbers.
 void check_driver(CUresult status) { cuda::check(static_cast<cudaError_t>(status)); }
 
-/// The one that the runtime uses too. It is kept for the life of the process.
+/// The context that the runtime uses too. It is kept for the life of the process.
 CUcontext primary_context(int index) {
   static std::array<std::atomic<CUcontext>, cuda::kMostDevices> contexts{};
   if (driver().library == nullptr) check_driver(CUDA_ERROR_NO_DEVICE);

@@ -4,7 +4,7 @@
 
 namespace winnow::cuda {
 
-/// For every PinnedMemory that lives now.
+/// Plans uploads from all the memory that a PinnedMemory holds at this moment.
 DirectUploads plan_direct_uploads(std::span<const ArrayView> inputs, std::span<const Stripes> stripes);
 
 }  // namespace winnow::cuda

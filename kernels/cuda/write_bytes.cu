@@ -1,3 +1,4 @@
+#include "cuda/launch.cuh"
 #include "cuda/write_bytes.h"
 
 namespace winnow::cuda {
@@ -10,8 +11,7 @@ __global__ void write_bytes(const __grid_constant__ Payload payload) {
 }  // namespace
 
 cudaError_t launch_write_bytes(const Payload& payload, cudaStream_t stream) {
-  void* arguments[] = {const_cast<Payload*>(&payload)};
-  return cudaLaunchKernel(write_bytes, 1, Payload::kWords, arguments, 0, stream);
+  return launch_kernel(write_bytes, 1, Payload::kWords, stream, payload);
 }
 
 cudaError_t describe_kernel_code(cudaFuncAttributes& attributes) {

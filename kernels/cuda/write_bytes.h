@@ -6,7 +6,7 @@
 
 namespace winnow::cuda {
 
-/// As much as fits in a kernel's arguments.
+/// Words to write to device memory: as many as fit in a kernel's arguments.
 struct Payload {
   static constexpr uint32_t kWords = 480;
 
@@ -17,7 +17,8 @@ struct Payload {
 
 cudaError_t launch_write_bytes(const Payload& payload, cudaStream_t stream);
 
-/// Of that kernel, which stands for all. It fails if this build holds no code that the current device can run.
+/// Describes this kernel's code, which is built as all others are. It fails if this build holds no code that the
+/// current device can run.
 cudaError_t describe_kernel_code(cudaFuncAttributes& attributes);
 
 }  // namespace winnow::cuda

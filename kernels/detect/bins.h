@@ -27,7 +27,7 @@ struct Distances {
   }
 };
 
-/// Of kBinsAtOnce bins from `first` on. Those past the last are -inf.
+/// Loads the logits of kBinsAtOnce bins from `first` on. Those past the last bin are -inf.
 template <uint32_t kAnchors>
 WINNOW_SHARED void load_bins(const Plane& plane, const uint32_t* anchors, uint32_t bins, uint32_t first,
                              Distances<kAnchors> (&logits)[kBinsAtOnce]) {

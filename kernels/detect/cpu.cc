@@ -20,7 +20,7 @@ struct ImageError : Error {
   ImageReport report;
 };
 
-/// Until `admit` has heard their number, only so many are stored.
+/// An image's candidates. Only a bounded number are stored before `admit` has accepted their count.
 std::vector<Found> find_admitted(const Images& images, size_t image, const std::function<void(size_t)>& admit,
                                  const StopCheck& stop) {
   std::vector<Found> found;

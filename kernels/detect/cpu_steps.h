@@ -18,7 +18,7 @@ struct Found {
 void find_candidates(const Images& images, size_t image, const std::function<void(const Found&)>& visit,
                      const StopCheck& stop);
 
-/// Writes a row of `out` for each of those.
+/// Decodes the box of each candidate, and writes its row of `out`.
 void decode_candidates(const Images& images, size_t image, std::span<const Found> found, const Candidates& out,
                        const StopCheck& stop);
 

@@ -5,6 +5,7 @@
 #include <deque>
 #include <numeric>
 
+#include "common/status.h"
 #include "cuda/batch.h"
 #include "detect/cuda_launch.h"
 #include "detect/scene.h"
@@ -15,7 +16,8 @@ namespace winnow {
 namespace decoding {
 namespace {
 
-/// Bounded, since this memory is spent before `DetectTask::admit` has had its say.
+/// The room for each image's candidates on the first trip. It is bounded, since it is taken before `DetectTask::admit`
+/// can refuse.
 size_t first_capacity(const Request& request) {
   constexpr size_t kForAnImage = 30'000;
   constexpr size_t kForACall = size_t{1} << 19;
@@ -25,7 +27,8 @@ size_t first_capacity(const Request& request) {
   return std::min({request.most_candidates(), kForAnImage, rows / request.shape().images});
 }
 
-/// Where they are the head's last rows. The trip for masks brings the few that it needs.
+/// The part of a head to upload if mask coefficients are its last rows. The trip for masks uploads the few that it
+/// needs.
 std::optional<Stripes> without_coefficients(const Request& request) {
   const Plane head = request.head_of(0);
   if (!request.input().prototypes || head.anchor_stride != 1 ||
@@ -73,7 +76,7 @@ class Detector {
     return std::move(outcomes_);
   }
 
-  std::vector<NmsCounts> counts;  ///< With `place`.
+  std::vector<NmsCounts> counts;  ///< Filled only with `place`.
 
  private:
   struct Call {
@@ -82,7 +85,7 @@ class Detector {
     std::vector<size_t> needed{};  ///< The capacity of each image, if the call must run again.
   };
 
-  /// Those of the usual rule first.
+  /// The parts of one trip, with those of `has_usual_rule` first.
   std::vector<PartTask> list_parts(bool is_again) {
     std::vector<PartTask> parts;
     owners_.clear();
@@ -253,7 +256,7 @@ class Detector {
   const PlaceDetections* const place_;
   std::vector<DetectOutcome> outcomes_;
   std::deque<Call> calls_;
-  std::vector<Call*> owners_;  ///< Of each part of the trip.
+  std::vector<Call*> owners_;  ///< The call that each part of the trip belongs to.
   size_t usual_parts_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// The kernel finish, a block an image.
+// The kernel `finish`: each block looks up one image's detections, and reports its status.
 
 #include "cuda/block.cuh"
 #include "detect/cuda_launch.h"
@@ -10,13 +10,13 @@ using namespace cuda;
 
 constexpr uint32_t kThreads = 512;
 
-/// In the order in which the CPU would meet the faults.
+/// Of several faults, it reports the one that the CPU would meet first.
 __device__ ImageReport report_of(const Part& part, uint32_t within, const ImageState& state,
                                  const suppression::Summary& summary) {
   const suppression::Census& census = summary.census;
   if (part.images.has_bad_size(part.first_in_call + within)) return {ImageStatus::kBadImageSize};
-  if (state.misfit != kNoRefusal)
-    return {status_of_label(static_cast<uint32_t>(state.misfit)), static_cast<int64_t>(state.misfit >> 32)};
+  if (state.bad_label != kNoRefusal)
+    return {status_of_label(static_cast<uint32_t>(state.bad_label)), static_cast<int64_t>(state.bad_label >> 32)};
   if (state.candidates > part.capacity && !part.trims)
     return {ImageStatus::kPastCapacity, static_cast<int64_t>(state.candidates)};
   if (state.refusal != kNoRefusal) return {part.images.status_of(state.refused_for()), state.refused_anchor()};
@@ -26,7 +26,7 @@ __device__ ImageReport report_of(const Part& part, uint32_t within, const ImageS
           static_cast<int64_t>(census.dropped + state.dropped)};
 }
 
-/// For the whole block.
+/// The whole block must call it.
 __device__ uint32_t kept_by_earlier_images(const Plan& plan) {
   __shared__ uint32_t warp_counts[kThreads / kWarp];
   uint32_t share = 0;

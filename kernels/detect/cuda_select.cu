@@ -1,5 +1,6 @@
-// From a head to each image's candidates: the kernels prepare and select.
+// From a head to each image's candidates: the kernels `prepare` and `select`.
 
+#include "cuda/atomics.cuh"
 #include "cuda/block.cuh"
 #include "detect/box_coding.h"
 #include "detect/cuda_launch.h"
@@ -94,8 +95,8 @@ __device__ bool rule_out_background(const Head& head, const Values<T>& values, u
 
 __device__ bool rule_out_background(const Head&, const Values<double>&, uint32_t, uint32_t*) { return false; }
 
-/// Where the block could not do that, a thread rules out its own anchor's logits, which costs far less than scoring
-/// them.
+/// Where `rule_out_background` does not apply, a thread rules out its own anchor's logits, which costs far less than
+/// scoring them.
 __device__ __noinline__ uint32_t groups_of_logits(const Head& head, uint32_t anchor) {
   const Plane& plane = head.level.scores;
   const uint32_t shift = group_shift(head.columns.classes);
@@ -116,7 +117,8 @@ struct Choice {
   float score;
 };
 
-/// A thread an anchor. Nearly all of the time goes to the first reading of the scores, which waits for nothing.
+/// Each thread decodes one anchor. Nearly all of the time goes to the first reading of the scores, which waits for
+/// nothing.
 __global__ void __launch_bounds__(kAnchorsPerBlock, 2) select(const __grid_constant__ Plan plan) {
   __shared__ uint32_t warp_counts[kAnchorsPerBlock / kWarp];
   __shared__ uint64_t first_row;
@@ -183,7 +185,8 @@ __global__ void __launch_bounds__(kAnchorsPerBlock, 2) select(const __grid_const
   if (found == 0) return;
   const uint32_t number = head.level.first_anchor + anchor;
   if (first.label >= kNoImage)
-    atomicMin(reinterpret_cast<unsigned long long*>(&plan.states[image].misfit), uint64_t{number} << 32 | first.label);
+    atomicMin(reinterpret_cast<unsigned long long*>(&plan.states[image].bad_label),
+              uint64_t{number} << 32 | first.label);
   uint64_t row = first_row + sum.before;
   const uint64_t last_row = row + found - 1;
   if (last_row >= part.capacity) return;

@@ -1,6 +1,6 @@
-// The kernel trim, a block an image. An image that is past its capacity cannot have its candidates stored and sorted.
-// So this decodes its head again and again, finding the last score within `max_candidates` a byte at a time, and then
-// stores the candidates up to that one.
+// The kernel `trim`, with a block for each image. An image that is past its capacity cannot have its candidates stored
+// and sorted. So this decodes its head again and again, finding the last score within `max_candidates` a byte at a
+// time, and then stores the candidates up to that one.
 
 #include "cuda/block.cuh"
 #include "detect/box_coding.h"
@@ -21,7 +21,7 @@ struct Shared {
   Head head;
   unsigned long long bins[kBins];
   uint32_t cut;     ///< The bytes found so far of the last key to be stored. Better scores have lower keys.
-  uint32_t wanted;  ///< Of the candidates whose keys begin so.
+  uint32_t wanted;  ///< How many to store of the candidates whose keys begin with `cut`.
   uint32_t warp_counts[2][kThreads / kWarp];
 };
 

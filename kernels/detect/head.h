@@ -33,8 +33,8 @@ struct Head {
   Plane priors;
   Columns columns;
   suppression::ThresholdTable thresholds;
-  float lowest_floor;  ///< Of those thresholds. No score at or below it makes a candidate.
-  float stored_floor;  ///< Its `stored_floor`; NaN if no class column decides whether an anchor is a candidate.
+  float lowest_floor;  ///< The least score threshold of any class.
+  float stored_floor;  ///< The same before the activation. NaN if it cannot rule out an anchor.
   float scale_x, scale_y;
   suppression::RawBox<float> delta_weights;
   uint32_t image, image_count;  ///< The count is 0 unless the rows say whose they are.
@@ -49,7 +49,8 @@ struct Head {
     return scoring == Scoring::kTimesObjectness ? level.scores.at(anchor, columns.score) : 1;
   }
 
-  /// For a softmax that has a `stored_floor`. NaN unless it is finite, so that nothing is ruled out against it.
+  /// Under a softmax, `stored_floor` is relative to this logit. One that is not finite gives NaN, which rules out
+  /// nothing.
   WINNOW_SHARED float background_logit(uint32_t anchor) const {
     const float background = level.scores.at(anchor, columns.background);
     return std::isfinite(background) ? background : NAN;
@@ -61,7 +62,7 @@ WINNOW_SHARED float sigmoid(float logit) {
   return (logit < 0 ? small : 1) / (1 + small);
 }
 
-/// So that 32 `LabelGroups` hold all labels.
+/// The least `LabelGroups::shift` with which 32 groups hold all labels.
 WINNOW_SHARED uint32_t group_shift(uint32_t classes) {
 #ifdef __CUDA_ARCH__
   return 32 - __clz(static_cast<int>((classes - 1) / 32));

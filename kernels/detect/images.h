@@ -18,7 +18,7 @@ struct Kept {
   uint32_t count;
 };
 
-/// Of kNoClass or kNoImage.
+/// The status for a label of kNoClass or kNoImage.
 WINNOW_SHARED ImageStatus status_of_label(uint32_t label) {
   return label == kNoImage ? ImageStatus::kNoSuchImage : ImageStatus::kFractionalClass;
 }
@@ -39,7 +39,7 @@ struct Images {
   bool normalized;
   bool clips;
 
-  /// Zeros if there is none, or if it is not two positive whole numbers.
+  /// The source image's size. Zeros if there is none, or if it is not two positive whole numbers.
   WINNOW_SHARED ImageSize size_of(size_t image) const {
     if (sizes.data == nullptr) return size;
     const auto side = [&](int64_t which) {
@@ -88,7 +88,7 @@ struct Images {
     head.scale_y = unit_of(image, 1);
   }
 
-  /// Of an anchor that NMS refused.
+  /// The status for an anchor that NMS refused.
   WINNOW_SHARED ImageStatus status_of(suppression::Fault fault) const {
     const ImageStatus status = suppression::status_of(fault, first.format);
     // The usual message would suggest xywh, which no such head has.
@@ -96,7 +96,7 @@ struct Images {
     return status == ImageStatus::kSwappedCorners && blames_layout ? ImageStatus::kSwappedInHead : status;
   }
 
-  /// Of the detection at `place`, if that is among the best.
+  /// The clues of the detection at `place`, or 0 if it is not among the kSuspectDetections best.
   WINNOW_SHARED uint32_t clues_at(size_t image, const Kept& kept, uint32_t place) const {
     if (place >= lesser(kept.count, kSuspectDetections)) return 0;
     const bool is_rotated = first.format == BoxFormat::kCxcywha;

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the Detect kernels are told. They run in this order, and no count goes back to the host in between:
+// The arguments of the Detect kernels. They run in this order, and no count goes back to the host in between:
 //
 //   prepare   zeroes the counters, and describes each image's frame to NMS
 //   select    decodes the head, and writes each image's candidates in the order of their anchors
@@ -16,7 +16,7 @@ namespace winnow::decoding {
 inline constexpr uint32_t kAnchorsPerBlock = 256;
 inline constexpr uint64_t kNoRefusal = UINT64_MAX;
 
-/// Of select, for one level of one image.
+/// The blocks of `select` for one level of one image.
 WINNOW_SHARED uint32_t blocks_for(uint32_t anchors) { return greater(divide_up(anchors, kAnchorsPerBlock), 1U); }
 
 /// What the host hears of an image, in a call that waits.
@@ -51,8 +51,8 @@ struct Part {
 /// What select and trim find of an image.
 struct ImageState {
   uint64_t candidates;
-  uint64_t
-      misfit;  ///< The first anchor whose candidate has kNoClass or kNoImage, and below it that label; or kNoRefusal.
+  /// The first anchor whose candidate has kNoClass or kNoImage, with that label in the low half; or kNoRefusal.
+  uint64_t bad_label;
   // Of the candidates that trim saw, and NMS will not.
   bool was_cut;
   uint64_t dropped;
@@ -62,7 +62,7 @@ struct ImageState {
   WINNOW_SHARED suppression::Fault refused_for() const { return static_cast<suppression::Fault>(refusal % 256); }
 };
 
-/// The least is that of the first candidate. An anchor has several only where labels are below 2^24.
+/// Packs a refusal so that the first candidate's is the least. An anchor has several only where labels are below 2^24.
 WINNOW_SHARED uint64_t trim_refusal(uint32_t anchor, uint32_t label, suppression::Fault fault) {
   return uint64_t{anchor} << 32 | label << 8 | static_cast<uint32_t>(fault);
 }

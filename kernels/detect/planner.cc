@@ -54,8 +54,7 @@ Plans plan_parts(std::span<const PartTask> tasks, NmsStrategy strategy, MemoryPl
 
   const suppression::Plan nms_plan = nms.plan_unsized();
   plan.first = parts.front();
-  plan.parts = memory.table<Part>(
-      parts.size() > 1 ? parts.size() : 0, [&]() -> auto& { return parts; });
+  plan.parts = memory.table(parts, 2);
   plan.part_count = static_cast<uint32_t>(parts.size());
   plan.block_sums = memory.take<uint64_t>(plan.block_count);
   plan.states = memory.take<ImageState>(plan.image_count);

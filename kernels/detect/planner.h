@@ -9,7 +9,7 @@
 
 namespace winnow::decoding {
 
-/// What to make a Part of.
+/// The host's description of a Part.
 struct PartTask {
   const Request* request;
   size_t first, count;  ///< Images of the call.

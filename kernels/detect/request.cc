@@ -165,14 +165,10 @@ Images Request::images_on_device(std::span<const void* const> copies, MemoryPlan
     move(out.first.priors);
     out.first.level = levels[0];
   }
-  const auto table = [&memory]<class T>(const std::vector<T>& entries, size_t least) {
-    return memory.table<T>(
-        entries.size() >= least ? entries.size() : 0, [&]() -> auto& { return entries; });
-  };
-  out.first.thresholds.per_class = table(per_class_, 1);
-  out.levels = table(levels, 2);
-  if (!late_sizes_) out.sizes.data = table(input_.image_sizes, 2);
-  out.transforms = table(input_.transforms, 2);
+  out.first.thresholds.per_class = memory.table(per_class_);
+  out.levels = memory.table(levels, 2);
+  if (!late_sizes_) out.sizes.data = memory.table(input_.image_sizes, 2);
+  out.transforms = memory.table(input_.transforms, 2);
   return out;
 }
 

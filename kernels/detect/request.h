@@ -25,7 +25,7 @@ class Request {
   /// Of a head in one tensor: all anchors of one image.
   Plane head_of(size_t image) const;
   size_t numbers_per_box() const { return shape_.numbers_per_box; }
-  /// That one image can have.
+  /// The most candidates that one image can have.
   size_t most_candidates() const { return shape_.anchors * (options_.multi_label ? shape_.classes : 1); }
   size_t most_kept(size_t candidates) const;
 
@@ -38,7 +38,7 @@ class Request {
   const NmsOptions& nms_options() const { return nms_options_; }
   NmsFrame frame_of(const Candidates& candidates, size_t rows) const;
 
-  /// With all but its arrays.
+  /// An image's result, with every field set but its arrays.
   Detections no_detections(const ImageReport& report) const;
 
  private:

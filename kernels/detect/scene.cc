@@ -1,7 +1,8 @@
 #include "detect/scene.h"
 
 #include <algorithm>
-#include <cmath>
+
+#include "nms/request.h"
 
 namespace winnow::decoding {
 namespace {
@@ -22,7 +23,7 @@ void append_row(std::vector<T>& to, const std::vector<T>& from, size_t row, size
   to.insert(to.end(), from.data() + row * width, from.data() + (row + 1) * width);
 }
 
-/// Of the detection that was appended last.
+/// Moves the keypoints of the detection that was appended last.
 void shift_keypoints(Detections& scene, const TileOffset& offset) {
   const auto [count, numbers] = scene.keypoint_shape;
   for (auto point = scene.keypoints.end() - count * numbers; point != scene.keypoints.end(); point += numbers) {
@@ -40,9 +41,8 @@ void check_scene(const Request& request) {
         .about("tile_offsets");
   }
   for (size_t i = 0; i < offsets.size(); ++i) {
-    if (!(std::abs(offsets[i].x) <= suppression::kMaxCoordinate &&
-          std::abs(offsets[i].y) <= suppression::kMaxCoordinate))
-      throw invalid_argument("the offset of tile ", i, " is not finite or is beyond 1e9").about("tile_offsets");
+    if (!suppression::is_valid_offset(offsets[i].x, offsets[i].y))
+      throw suppression::offset_error(i).about("tile_offsets");
   }
   try {
     merge_options(request);

@@ -34,7 +34,7 @@ class Fit {
   WINNOW_SHARED explicit Fit(const Transform& given)
       : x_{given.gain_x, given.pad_x}, y_{given.gain_y, given.pad_y}, keeps_angles_(given.gain_x == given.gain_y) {}
 
-  /// Or so nearly that only the rounding of the image's sides to whole pixels is lost.
+  /// Whether both axes have one gain, but for the rounding of the image's sides to whole pixels.
   WINNOW_SHARED bool keeps_angles() const { return keeps_angles_; }
 
   Transform transform() const { return {x_.gain, y_.gain, x_.padding, y_.padding}; }
@@ -48,7 +48,7 @@ class Fit {
     return static_cast<float>(axis.most == 0 ? place : lesser(greater(place, 0.0), axis.most));
   }
 
-  /// Number `which` of a box.
+  /// Maps number `which` of a box to the source image.
   WINNOW_SHARED float undo(float number, uint32_t which, bool is_rotated) const {
     if (!is_rotated || which < 2) return undo_place(number, which);
     return which == 4 ? number : static_cast<float>(number / (which == 2 ? x_.gain : y_.gain));

@@ -34,7 +34,7 @@ WINNOW_SHARED uint32_t clues_of(const float* box, bool is_rotated, float score, 
          clue_if(x <= 4 * unit_x && y <= 4 * unit_y, kIsNearImage);
 }
 
-/// What the options and shapes of a call leave room for.
+/// The warnings that a call's options and shapes make certain, and those that its detections may yet confirm.
 struct Suspicion {
   WarningSet certain, possible;
 

@@ -23,7 +23,7 @@ struct Cluster {
   double score_sum = 0;
 };
 
-/// They are filed in the cells of nms/grid.h. One that moves is filed in its new cells too, and stays in the old.
+/// Clusters are filed in the cells of nms/grid.h. One that moves is filed in its new cells too, and stays in the old.
 class Clusters {
  public:
   Clusters(size_t most, const suppression::Filing& filing, double iou_threshold, StopMeter& meter)
@@ -54,7 +54,7 @@ class Clusters {
     uint32_t cluster, next;
   };
 
-  /// Nothing overlaps it, and the grid has no neighbourhood for it.
+  /// Nothing overlaps a flat box, and the grid has no neighbourhood for one.
   static bool is_flat(const Box& box) { return box.x1 == box.x2 || box.y1 == box.y2; }
 
   /// Of boxes that touch, and of which `b` is not flat.
@@ -67,7 +67,7 @@ class Clusters {
 
   uint32_t& bucket(uint32_t hash) { return buckets_[suppression::bucket_of(hash, buckets_.size())]; }
 
-  /// The oldest of those that tie.
+  /// The cluster that the box overlaps most, above the threshold. The oldest wins a tie.
   std::optional<uint32_t> best_match(const Box& box, int64_t label) {
     if (is_flat(box)) return std::nullopt;
     std::optional<uint32_t> best;
@@ -107,8 +107,8 @@ class Clusters {
   const double iou_threshold_;
   StopMeter& meter_;
   std::vector<Cluster> clusters_;
-  std::vector<uint32_t> buckets_;        ///< The first entry of each.
-  std::vector<Entry> entries_{Entry{}};  ///< The first ends every list.
+  std::vector<uint32_t> buckets_;        ///< The first entry of each bucket's list.
+  std::vector<Entry> entries_{Entry{}};  ///< Entry 0 is a sentinel that ends every list.
   suppression::Levels levels_ = 0;
 };
 

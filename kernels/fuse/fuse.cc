@@ -39,7 +39,7 @@ NmsOptions reading_options(const FuseOptions& options) {
           .method = NmsMethod::kMergeWeighted};
 }
 
-/// In the order of their models and rows. Fills in what the result says of the other rows.
+/// The rows that take part, by model and row. Also sets the result's `dropped` and `warnings`, and sizes `clusters`.
 std::vector<Member> read_members(std::span<const NmsFrame> models, const FuseOptions& options,
                                  std::span<const double> weights, FuseResult& result, StopMeter& meter) {
   using namespace suppression;
@@ -148,9 +148,7 @@ void check(std::span<const NmsFrame> models, const FuseOptions& options) {
     }
     rows += model.rows();
   }
-  if (rows > kMaxNmsRows)
-    throw Error(Code::kResourceExhausted,
-                concat(rows, " boxes are more than the ", kMaxNmsRows, " that one call takes"));
+  suppression::check_row_count(rows);
 }
 
 FuseResult fuse(std::span<const NmsFrame> models, const FuseOptions& options, const StopCheck& stop) {

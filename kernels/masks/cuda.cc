@@ -118,7 +118,7 @@ class CallOnTrip {
     }
   }
 
-  /// Once the outputs are on the host. Returns false if the call needs another trip.
+  /// Makes the masks from the downloaded outputs. Returns false if the call needs another trip.
   bool finish(const StopCheck& stop) {
     StopMeter meter(stop);
     bool is_done = true;
@@ -182,7 +182,7 @@ class CallOnTrip {
   cuda::Output<int64_t> text_sizes_;
 };
 
-/// Removes the calls that need no other.
+/// Runs one trip, and removes the calls that it has finished.
 void run_trip(CudaContext& context, std::list<CallOnTrip>& calls, std::optional<CudaStream> stream,
               const StopCheck& stop) {
   cuda::BatchSize size{.most_bytes_read_in_place = kReadInPlaceBytes, .adds_to_report = true};
@@ -197,7 +197,7 @@ void run_trip(CudaContext& context, std::list<CallOnTrip>& calls, std::optional<
   for (CallOnTrip& call : calls) call.stage(batch, memory, jobs);
   cuda::Queue queue = batch.start_kernels();
   enqueue_jobs(jobs, most_words, batch.signals(false).stop, queue);
-  const bool is_long = most_words > (kWordsPerLook - 1) * kMostBlocksEach * kPaintThreads;
+  const bool is_long = most_words > (kWordsPerStopCheck - 1) * kMostBlocksEach * kPaintThreads;
   batch.wait(is_long ? stop : StopCheck());
   calls.remove_if([&](CallOnTrip& call) { return call.finish(stop); });
 }

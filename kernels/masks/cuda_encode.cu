@@ -1,6 +1,7 @@
-// The kernel encode, from bands to RLE: a block a detection, and a thread for each column. A thread goes down its
-// column three times: to pass its last runs on to the next columns, to measure its characters, and to write them.
+// The kernel `encode`, from bands to RLE: a block for each detection, and a thread for each column. A thread goes down
+// its column three times: to pass its last runs on to the next columns, to measure its characters, and to write them.
 
+#include "cuda/atomics.cuh"
 #include "cuda/block.cuh"
 #include "masks/cuda_launch.h"
 #include "masks/rle.h"
@@ -11,7 +12,7 @@ namespace {
 using namespace cuda;
 
 constexpr uint32_t kThreads = 256;
-constexpr uint32_t kBandsPerLook = 256;  // At `stop`.
+constexpr uint32_t kBandsPerStopCheck = 256;
 constexpr uint32_t kEnds = RunEnds::kCount;
 
 __global__ void __launch_bounds__(kThreads) encode(const __grid_constant__ Launch launch) {
@@ -28,7 +29,7 @@ __global__ void __launch_bounds__(kThreads) encode(const __grid_constant__ Launc
 
   int64_t size = 0;
   int64_t carried = RunEnds::kNone;
-  size_t bands_unlooked = 0;
+  size_t unchecked_bands = 0;
   for (int32_t first = 0; first < rle_columns(window); first += kThreads) {
     const auto for_each_own = [&, column = first + static_cast<int32_t>(threadIdx.x)](auto visit) {
       if (column < rle_columns(window)) for_each_run_end(bands, window, job.canvas, column, visit);
@@ -55,9 +56,9 @@ __global__ void __launch_bounds__(kThreads) encode(const __grid_constant__ Launc
     own = before;
     if (size <= room) for_each_own([&](int64_t place) { own.write(place, [&](char each) { *next++ = each; }); });
 
-    if ((bands_unlooked += bands_of(window)) < kBandsPerLook || launch.stop == nullptr) continue;
-    bands_unlooked = 0;
-    if (__syncthreads_or(threadIdx.x == 0 && load_live(*launch.stop) != 0) != 0) return;
+    if ((unchecked_bands += bands_of(window)) < kBandsPerStopCheck || launch.stop == nullptr) continue;
+    unchecked_bands = 0;
+    if (__syncthreads_or(threadIdx.x == 0 && host_wants_stop(launch.stop)) != 0) return;
   }
   if (threadIdx.x == 0) job.text_sizes[row] = size;
 }

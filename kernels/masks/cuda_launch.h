@@ -1,6 +1,6 @@
 #pragma once
 
-// What the kernels paint and encode are told.
+// The arguments of the kernels `paint` and `encode`.
 
 #include <cuda_runtime_api.h>
 
@@ -44,8 +44,7 @@ struct Launch {
 };
 
 inline constexpr uint32_t kPaintThreads = 128;
-/// A thread makes this many between looks at `stop`, which cross the bus.
-inline constexpr uint32_t kWordsPerLook = 16;
+inline constexpr uint32_t kWordsPerStopCheck = 16;
 
 cudaError_t launch_paint(const Launch& launch, uint32_t rows, cudaStream_t stream);
 cudaError_t launch_encode(const Launch& launch, uint32_t rows, cudaStream_t stream);

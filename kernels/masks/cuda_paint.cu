@@ -1,7 +1,7 @@
-// The kernel paint: a few blocks a detection, and a thread for each word of its bands. A thread works out the logits of
-// the cells that it needs. Its neighbours need the same ones, so their loads are shared.
+// The kernel `paint`: a few blocks for each detection, and a thread for each word of its bands. A thread works out the
+// logits of the cells that it needs. Its neighbours need the same ones, so their loads are shared.
 
-#include "cuda/block.cuh"
+#include "cuda/atomics.cuh"
 #include "cuda/launch.cuh"
 #include "masks/cuda_launch.h"
 
@@ -25,12 +25,12 @@ __device__ float blend_along(const decoding::Prototypes& prototypes, const Value
   return blend(left_logit, right_logit, column.fraction);
 }
 
-/// Of `count` pixels from (x, y) down.
+/// A bit for each of `count` pixels from (x, y) down.
 template <class Values>
 __device__ uint32_t word_at(const Canvas& canvas, const Values& values, const float* coefficients, int32_t x, int32_t y,
                             int32_t count) {
   const Sample column = canvas.x.sample(x);
-  uint32_t end = 0;  // Of the rows of cells that have been worked out. These are the last two.
+  uint32_t end = 0;  // Rows of cells before this one have been blended. The next variables hold the last two.
   float last = 0;
   float before_last = 0;
   uint32_t word = 0;
@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(kPaintThreads) paint(const __grid_constant__ L
 
   uint32_t made = 0;
   for (size_t at = first_word + threadIdx.x; at < words_of(window); at += size_t{launch.blocks_each} * kPaintThreads) {
-    if (++made % kWordsPerLook == 0 && launch.stop != nullptr && cuda::load_live(*launch.stop) != 0) return;
+    if (++made % kWordsPerStopCheck == 0 && cuda::host_wants_stop(launch.stop)) return;
     const int32_t x = window.x + static_cast<int32_t>(at % window.width);
     const int32_t y = window.y + static_cast<int32_t>(at / window.width) * kBandRows;
     const int32_t count = lesser(window.y + window.height - y, kBandRows);

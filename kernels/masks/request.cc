@@ -5,7 +5,7 @@
 namespace winnow::masking {
 namespace {
 
-/// It bounds the scratch of a row, and the RLE of a column.
+/// A limit on an image's sides bounds the scratch of a row, and the RLE of a column.
 constexpr int32_t kLongestSide = 1 << 20;
 
 Axis axis_of(double gain, double pad, int32_t pixels, int32_t network_pixels, uint32_t cells) {

@@ -7,7 +7,7 @@
 
 namespace winnow::masking {
 
-/// One for each image, or one for all, even if there are none.
+/// The sizes as the caller gave them: one for each image, or one for all. Never empty.
 std::vector<ImageSize> given_mask_sizes(const decoding::Request& request);
 
 /// The size of each image's masks. Throws unless the request, which has prototypes, can have any.
@@ -15,10 +15,10 @@ std::vector<ImageSize> checked_mask_sizes(const decoding::Request& request);
 
 Canvas canvas_of(const decoding::Request& request, size_t image);
 
-/// Of one detection, for a head in host memory.
+/// Appends one detection's coefficients, from a head in host memory.
 void append_coefficients(const decoding::Request& request, size_t image, int64_t anchor, std::vector<float>& out);
 
-/// Of so many dense masks. Throws if no memory could hold them.
+/// The bytes of `count` dense masks. Throws if no memory could hold them.
 size_t dense_bytes(size_t count, const ImageSize& size);
 
 /// Throws unless the masks are dense, which is all that `call` can give.

@@ -6,7 +6,7 @@
 
 namespace winnow::masking {
 
-/// An empty window has one, for the image's one run.
+/// The columns to encode. An empty window counts as one, which writes the image's single run.
 WINNOW_SHARED int32_t rle_columns(const Window& window) { return greater(window.width, 1); }
 
 /// Calls `visit(place)` for each run that ends in one column of a window, with the place of the pixel after it. The

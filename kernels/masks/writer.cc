@@ -10,7 +10,7 @@ namespace {
 
 /// What a detection and its mask take besides pixels or runs.
 constexpr size_t kBytesPerMask = 64;
-constexpr size_t kRleBytesUntold = size_t{1} << 20;
+constexpr size_t kRleBytesPerAdmission = size_t{1} << 20;
 /// The CPU's rows of samples and of logits.
 constexpr size_t kScratchBytesPerColumn = 24;
 
@@ -51,7 +51,7 @@ MaskWriter::MaskWriter(const decoding::Request& request, std::span<Detections> i
       bytes[image] = dense_bytes(images[image].size(), request.shape().mask_sizes[image]);
     load_.result_bytes += bytes[image] + images[image].size() * kBytesPerMask;
   }
-  tell();
+  admit_load();
   try {
     for (size_t image = 0; image < images.size(); ++image) {
       images[image].masks = {format_, canvas(image).x.pixels, canvas(image).y.pixels};
@@ -64,17 +64,17 @@ MaskWriter::MaskWriter(const decoding::Request& request, std::span<Detections> i
   }
 }
 
-void MaskWriter::tell() const {
+void MaskWriter::admit_load() const {
   if (admit_) admit_(load_);
 }
 
 void MaskWriter::admit_rle(size_t bytes) {
   if (!admit_) return;
   load_.result_bytes += bytes;
-  untold_bytes_ += bytes;
-  if (untold_bytes_ < kRleBytesUntold) return;
-  untold_bytes_ = 0;
-  tell();
+  unadmitted_bytes_ += bytes;
+  if (unadmitted_bytes_ < kRleBytesPerAdmission) return;
+  unadmitted_bytes_ = 0;
+  admit_load();
 }
 
 void MaskWriter::write(size_t image, const std::function<const uint32_t*(size_t)>& bands_of, StopMeter& meter) {

@@ -18,7 +18,7 @@ inline size_t usual_rle_room(const Window& window) {
   return words_of(window) * sizeof(uint32_t) + 8 * static_cast<size_t>(window.width) + 32;
 }
 
-/// Of one call. Its arguments must outlive it.
+/// Writes the masks of one call. Its arguments must outlive it.
 class MaskWriter {
  public:
   /// Finds the windows, and makes room for the masks once `admit` has let them in. `holds_all_bands` is for a device
@@ -38,14 +38,14 @@ class MaskWriter {
   void write(size_t image, const std::function<const uint32_t*(size_t)>& bands_of, StopMeter& meter);
 
  private:
-  void tell() const;
+  void admit_load() const;
 
   const std::span<Detections> images_;
   const std::function<void(const MaskLoad&)>& admit_;
   const MaskFormat format_;
   std::vector<Canvas> canvases_;
   MaskLoad load_;
-  size_t untold_bytes_ = 0;
+  size_t unadmitted_bytes_ = 0;
 };
 
 }  // namespace winnow::masking

@@ -79,16 +79,16 @@ Suppressed suppress_frame(CpuContext& context, const Input& input, const NmsOpti
                          .strategy = context.state().options().nms_strategy,
                          .kept_rows = kept_rows,
                          .keeper = finds_keepers ? result.keeper.data() : nullptr};
-  const size_t standing = is_soft(options.method)                        ? soften(input, work, scores, stop)
-                          : options.method == NmsMethod::kMergeConnected ? connect(work, stop)
-                                                                         : suppress(work, scratch, stop);
+  const size_t survivors = is_soft(options.method)                        ? soften(input, work, scores, stop)
+                           : options.method == NmsMethod::kMergeConnected ? connect(work, stop)
+                                                                          : suppress(work, scratch, stop);
 
-  size_t kept = standing;
+  size_t kept = survivors;
   if (options.max_per_class) kept = cap_each_class({kept_rows, kept}, candidates, cap_of(options.max_per_class), stop);
   kept = std::min<size_t>(kept, max_output);
   result.indices.assign(kept_rows, kept_rows + kept);
-  result.truncated = order.size() < keys.size() || kept < standing;
-  if (finds_keepers && kept < standing) forget_cut_keepers(result);
+  result.truncated = order.size() < keys.size() || kept < survivors;
+  if (finds_keepers && kept < survivors) forget_cut_keepers(result);
   if (gives_boxes) give_boxes(input, candidates, scores, result, stop);
   if (options.return_overlap) result.overlap = overlaps_with_keepers(candidates, result.keeper, stop);
   if (!options.return_keeper) result.keeper = std::vector<int64_t>();

@@ -53,7 +53,7 @@ class Connector {
   static constexpr uint32_t kUnknown = UINT32_MAX;
 
   struct Node : TreeNode {
-    uint32_t member = kUnknown;  ///< Of the group that all its boxes are known to be in.
+    uint32_t member = kUnknown;  ///< If all the node's boxes are known to be in one group, a rank of that group.
   };
 
   bool are_one_group(size_t a, size_t b) {
@@ -61,7 +61,7 @@ class Connector {
            leaders_.of(tree_[a].member) == leaders_.of(tree_[b].member);
   }
 
-  /// A bit for each. The compiler makes vectors of it.
+  /// A bit for each box of the page that overlaps `box` enough. The compiler vectorizes the loop.
   uint32_t overlapping(const TreePage& page, const Box& box) const {
     static constexpr auto kBits = [] {
       std::array<uint32_t, TreePage::kBoxes> bits{};

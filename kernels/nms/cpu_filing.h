@@ -11,8 +11,8 @@ namespace winnow::suppression {
 
 class Filing {
  public:
-  /// For `count` boxes, which `box_at(i)` gives. `least_share` is as in rules.h; unless `is_for_all`, some have
-  /// another.
+  /// For `count` boxes, which `box_at(i)` gives. `least_share` is as in rules.h; unless `is_for_all`, some classes have
+  /// their own.
   Filing(size_t count, const auto& box_at, float least_share, bool is_for_all)
       : by_corner_(is_for_all && least_share >= kByCornerFrom) {
     const int aspect = sampled_mean(
@@ -24,7 +24,7 @@ class Filing {
       lowest_level_ = sampled_mean(count, box_at, [this](const Box& box) { return level_of(side(box)); });
   }
 
-  /// One to four.
+  /// The one to four cells in which a box is filed.
   WINNOW_SHARED Cells homes(const Box& box) const {
     if (is_plain_) return {box, home_level(box, lowest_level_)};
     return {scaled(by_corner_ ? Box{box.x1, box.y1, box.x1, box.y1} : box),
@@ -40,7 +40,7 @@ class Filing {
   }
 
  private:
-  /// Powers of two. Boxes that are typically so much longer one way get cells of their own shape.
+  /// Boxes that are typically 2^kLeastAspect times as long one way as the other get cells of their own shape.
   static constexpr int kLeastAspect = 3;
   static constexpr int kMostAspect = 40;
   /// From this threshold a suppressor's top left corner is so near a box's own that it pays to file that point alone,
@@ -71,7 +71,7 @@ class Filing {
 
   float x_scale_ = 1, y_scale_ = 1;  ///< Powers of two, at most 1, so that no box outgrows the top level.
   bool by_corner_;
-  bool is_plain_;  ///< As in grid.h, which is worth a shorter way.
+  bool is_plain_;  ///< The cells are those of grid.h unchanged, which has a quicker path.
   int lowest_level_ = 0;
 };
 

@@ -36,7 +36,7 @@ class KeptGrid {
     std::fill_n(buckets_, bucket_count_, Bucket{});
   }
 
-  /// Before it is added.
+  /// Call this ahead of `add`.
   WINNOW_SHARED void prefetch_homes(const Box& box, int64_t label) const {
     filing_.homes(box).for_each(label, [this](uint32_t hash) { return prefetch(bucket(hash)), true; });
   }
@@ -69,7 +69,7 @@ class KeptGrid {
   WINNOW_SHARED uint32_t size(uint32_t bucket) const { return buckets_[bucket].size; }
   WINNOW_SHARED const Page& page(uint32_t index) const { return pages_[index]; }
   WINNOW_SHARED uint32_t next_page(uint32_t index) const { return next_page_[index]; }
-  /// What the box was added with.
+  /// The `number` that `add` was given for the box at this place.
   WINNOW_SHARED uint32_t number(uint32_t page, uint32_t place) const {
     return numbers_[size_t{page} * kPageBoxes + place];
   }

@@ -15,9 +15,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace winnow::suppression::HWY_NAMESPACE {
 
-constexpr size_t kSortFromRounds = 640;  // Fewer do not repay the sorting of boxes by place.
+constexpr size_t kSortFromRounds = 640;  // With fewer rounds, sorting the boxes by place costs more than it saves.
 
-/// Its ids are rows.
+/// The `ids` of these pages are row numbers.
 struct SoftPage : TreePage {
   std::array<uint64_t, kBoxes> priorities;  ///< 0 for a place without a box.
 };
@@ -34,7 +34,7 @@ class Softener {
         work_(work),
         scores_(scores),
         rule_(work.candidates.rule<AnyOverlap>()),
-        tree_(planted()) {
+        tree_(build_tree()) {
     for (size_t node = tree_.end() - 1; node > 0; --node) {
       for (size_t place = 0; tree_.is_leaf(node) && place < SoftPage::kBoxes; ++place) {
         SoftPage& page = tree_.page(node);
@@ -54,7 +54,7 @@ class Softener {
   }
 
  private:
-  BoxTree<SoftPage, SoftNode> planted() {
+  BoxTree<SoftPage, SoftNode> build_tree() {
     std::vector<NamedBox> boxes(work_.order.size());
     std::ranges::transform(work_.order, boxes.begin(), [&](uint64_t key) {
       return NamedBox{work_.candidates.box(static_cast<uint32_t>(key)), static_cast<uint32_t>(key)};

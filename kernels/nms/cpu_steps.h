@@ -26,16 +26,16 @@ struct Suppressed {
 Suppressed suppress_frame(CpuContext& context, const Input& input, const NmsOptions& options, bool gives_boxes,
                           const StopCheck& stop);
 
-/// A frame's rows once they are read. Only those that take part need hold anything.
+/// A frame's rows once they are read. The entries of rows that take no part may be unset.
 struct Candidates {
   const float* corners;         ///< xyxy, four a row.
   const int64_t* labels;        ///< Null without classes.
-  const float* iou_thresholds;  ///< Null if all have the next one.
+  const float* iou_thresholds;  ///< By row. Null if all have `iou_threshold`.
   float iou_threshold;
   Metric metric;
   const Rotated* shapes;  ///< Null for upright boxes. With them, `corners` are their hulls.
 
-  /// The rule knows a box by its row.
+  /// On the CPU, the ids that a rule takes are rows.
   template <class Rule>
   WINNOW_SHARED Rule rule() const {
     return {metric, shapes};

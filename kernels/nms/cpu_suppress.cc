@@ -115,7 +115,7 @@ struct alignas(64) Lanes {
 
 template <class Rule, bool kLabels>
 class Suppressor {
-  /// Otherwise vectors only find the boxes that touch, and the rule is asked about each.
+  /// Under any other rule, vectors only find the boxes that touch, and the rule is asked about each.
   static constexpr bool kDecidesInLanes = std::is_same_v<Rule, UprightIou>;
 
  public:

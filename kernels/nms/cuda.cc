@@ -20,7 +20,7 @@ class Admitted {
     places.reserve(most);
   }
 
-  /// Returns why not.
+  /// Adds a task, or returns the error that refuses it.
   std::optional<Error> admit(const ResidentNmsTask& task, size_t place) {
     try {
       // Checking options sorts their table, which is too slow to do for each of thousands of frames.
@@ -54,7 +54,7 @@ class Admitted {
   }
 
   std::vector<ResidentNmsTask> tasks;
-  std::vector<size_t> places;  ///< Of each among the caller's.
+  std::vector<size_t> places;  ///< The index of each task in the caller's list.
 
  private:
   NmsStrategy strategy_;

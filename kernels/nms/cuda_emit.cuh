@@ -23,7 +23,8 @@ __device__ inline void key_by_class(const Task& task, RankShared& shared) {
   write_run(task, uint64_t{number} << 32 | rank, shared);
 }
 
-/// In that order, a box is past the cap if the box `max_per_class` places before it is of its class.
+/// Once the kept ranks are sorted by class, a box is past the cap if the box `max_per_class` places before it is of its
+/// class.
 __device__ inline void cap_classes(const Task& task) {
   const uint32_t place = task.item();
   if (place >= task.rows() || place < task.frame.max_per_class) return;

@@ -10,7 +10,7 @@ namespace winnow::suppression {
 /// Queues all of a plan. A sized one uses `signals.progress`; an unsized one has its own, and gives no `ended`.
 void enqueue(Plan plan, const cuda::Signals& signals, cuda::Queue& queue);
 
-/// For a rule of rules.h that covers every frame.
+/// Launches the kernel of phases. `Rule`, from rules.h, must cover every frame of the plan.
 template <class Rule, bool kOnlySized>
 cudaError_t launch_steps(const Plan& plan, uint32_t blocks, cudaStream_t stream, cuda::Start start);
 cudaError_t launch_matrix(const Plan& plan, cudaStream_t stream);

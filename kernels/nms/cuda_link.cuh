@@ -11,7 +11,7 @@
 
 namespace winnow::suppression {
 
-/// It shortens the way for the next who asks.
+/// Follows parents to the root, and halves the path as it goes.
 __device__ inline uint32_t root_of(uint32_t* parents, uint32_t rank) {
   for (uint32_t parent = load_live(parents[rank]); parent != rank;) {
     const uint32_t next = load_live(parents[parent]);
@@ -22,7 +22,7 @@ __device__ inline uint32_t root_of(uint32_t* parents, uint32_t rank) {
   return rank;
 }
 
-/// Returns the root of both.
+/// Joins the trees of `a` and `b`, and returns their common root.
 __device__ inline uint32_t join_trees(uint32_t* parents, uint32_t a, uint32_t b) {
   while (true) {
     a = root_of(parents, a);
@@ -36,7 +36,7 @@ struct LinkShared {
   Box boxes[kStrip];
   Criterion criteria[kStrip];
   int64_t labels[kStrip];
-  uint32_t roots[kStrip];  ///< As last seen.
+  uint32_t roots[kStrip];  ///< Each member's root, as this block last saw it.
   uint32_t unpruned;       ///< The members that the grid gave up on.
   Sieve::Shared sieve;
 };
@@ -66,7 +66,7 @@ class Linker {
   }
 
  private:
-  static constexpr uint32_t kScanPerLook = 64 * kChunk;  ///< At the stop signal.
+  static constexpr uint32_t kScanPerStopCheck = 64 * kChunk;
 
   struct Other {
     Box box;
@@ -95,11 +95,11 @@ class Linker {
     const auto load = [&](uint32_t rank) { return other_at(lesser(rank, end - 1)); };
     Other next = load(threadIdx.x);
     for (uint32_t start = 0; start < end; start += kChunk) {
-      if (start % kScanPerLook == 0 && start > 0 && ballot(lane() == 0 && task_.is_stopped()) != 0) return;
+      if (start % kScanPerStopCheck == 0 && start > 0 && ballot(lane() == 0 && task_.is_stopped()) != 0) return;
       const uint32_t rank = start + threadIdx.x;
       const Other other = next;
       next = load(rank + kChunk);
-      // In a pile nearly all are soon under the first member's root, and need no look.
+      // In a pile, nearly all boxes soon share the first member's root, and such pairs need no test.
       const uint32_t own_root = atomicMin(&shared_.roots[lane()], kNone);
       const uint32_t first_root = from_lane(own_root, 0);
       const uint32_t under_first = ballot(own_root == first_root);

@@ -1,8 +1,9 @@
-// The kernel matrix: in place of the kernel of phases, for a few small frames with plain options.
+// The kernel `matrix`: in place of the kernel of phases, for a few small frames with plain options.
 //
-// There the time goes to blocks hearing of each other, nearly a microsecond a step. Here that happens twice. A frame's
-// first blocks load a chunk each. The next compare a few rows each, their "members", with all: that gives the members'
-// ranks, and a bit for each better box that would suppress them. A last block decides in shared memory.
+// The kernel of phases spends nearly a microsecond between phases, as blocks wait for each other. This one has two such
+// waits. A frame's first blocks load a chunk each. The next compare a few rows each, their "members", with all: that
+// gives the members' ranks, and a bit for each better box that would suppress them. A last block decides in shared
+// memory.
 
 #include "nms/cuda_launch.h"
 #include "nms/cuda_rank.cuh"
@@ -50,7 +51,7 @@ __device__ void load(const Task& task) {
   if (row < task.rows()) task.keys(0)[row] = key, ranks(task)[row] = 0;
 }
 
-/// A thread a row.
+/// Each thread compares its row with the block's members.
 template <class Rule>
 __device__ void compare(const Task& task, Shared& shared) {
   const uint32_t first = task.index * members_each(task.plan);
@@ -115,7 +116,7 @@ __device__ bool decide(const uint4 (&rivals)[kQuads], bool gone, Shared& shared)
   }
 }
 
-/// A thread a row, and then a thread a rank.
+/// Decides with a thread for each row, and then writes the answer with a thread for each rank.
 __device__ void resolve(const Task& task, Shared& shared) {
   const uint32_t row = threadIdx.x;
   const bool exists = row < task.rows();
@@ -139,10 +140,10 @@ __device__ void resolve(const Task& task, Shared& shared) {
   const uint32_t place = warp_sum(lane() < warp() ? in_warp : 0) + __popc(here & lanes_before());
   if (kept_row != kNone && place < task.frame.max_output) task.frame.indices[place] = kept_row;
   if (warp() != 0) return;
-  const uint32_t standing = warp_sum(in_warp);
+  const uint32_t survivors = warp_sum(in_warp);
   const Doubts doubts = warp_total(strip.doubts);
   if (lane() != 0) return;
-  task.frame.write_summary(census, standing, false);
+  task.frame.write_summary(census, survivors, false);
   task.frame.summary->warnings = doubts.warnings(census.candidates);
 }
 

@@ -11,7 +11,7 @@ using namespace cuda;
 constexpr uint32_t kPrepareThreads = 64;
 constexpr uint32_t kFinishThreads = 512;
 
-/// A thread a frame.
+/// Each thread describes one frame to NMS.
 __global__ void __launch_bounds__(kPrepareThreads) prepare(const __grid_constant__ PaddedPlan plan) {
   let_next_kernel_start();
   const PaddedFrames& frames = plan.frames;
@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kPrepareThreads) prepare(const __grid_constant
   plan.frame_table[index] = frame;
 }
 
-/// A block a frame.
+/// Each block completes and pads one frame's outputs.
 __global__ void __launch_bounds__(kFinishThreads) finish(const __grid_constant__ PaddedPlan plan) {
   await_previous_kernel();
   const int64_t count = plan.counts[blockIdx.x];

@@ -14,7 +14,7 @@ struct RankShared {
   int level_sum;
 };
 
-/// Two loads at once where it can be, which matters when the rows are read over the bus.
+/// Reads an aligned float32 row in two loads that are in flight together, which matters when rows come over the bus.
 __device__ inline RawRow load_raw_row(const Input& input, uint32_t row) {
   if (input.boxes.dtype == DType::kFloat32 && input.scores.dtype == DType::kFloat32 && input.coordinate_stride == 1) {
     const float* first = static_cast<const float*>(input.boxes.data) + row * input.boxes.stride;
@@ -51,7 +51,7 @@ __device__ inline Doubts warp_total(const Doubts& part) {
   return {warp_sum(part.coarse), warp_sum(part.overturning)};
 }
 
-/// For a warp, a lane a row: writes the rows of a strip and its census. Returns the lane's sort key.
+/// Each lane of a warp reads one row. Writes the rows of a strip and its census. Returns the lane's sort key.
 template <class Rule>
 __device__ uint64_t load_strip(const Task& task, uint32_t index) {
   Row row{.fate = Fate::kFiltered};
@@ -83,7 +83,7 @@ __device__ void load_chunk(const Task& task, RankShared& shared) {
   write_run(task, key, shared);
 }
 
-/// For the whole block.
+/// The lowest level of the frame's grid, from a sample of its boxes. The whole block must call it.
 template <class Rule>
 __device__ int lowest_level(const Task& task, int& sum) {
   static_assert(kSampledBoxes == kChunk);
@@ -130,7 +130,7 @@ __device__ void take_census(const Task& task, RankShared& all_shared) {
   task.state = {.census = shared, .ranked = shared.ranked(task.frame.max_candidates), .lowest_level = level};
 }
 
-/// A thread a key: where `key` goes when its run is merged with the next few.
+/// Where this thread's `key` goes when its run is merged with the next few.
 __device__ inline uint32_t place_in_group(const Task& task, uint64_t key) {
   uint32_t run = kChunk;
   for (uint32_t pass = 0; pass < task.pass; ++pass) run *= task.frame.sorting.ways;
@@ -140,7 +140,8 @@ __device__ inline uint32_t place_in_group(const Task& task, uint64_t key) {
   return first + count_below<4>(task.keys(task.pass) + first, lesser(group, task.rows() - first), run, key);
 }
 
-/// A lane a key, the same 32 in each warp: where `key` goes in the whole frame. The warps share out the other keys.
+/// Where `key` goes in the whole frame. Every warp holds the same 32 keys, and counts a share of the frame against
+/// them.
 __device__ inline uint32_t place_in_frame(const Task& task, uint64_t key, RankShared& shared) {
   constexpr uint32_t kWarps = kChunk / kWarp;
   const uint64_t* keys = task.keys(0);

@@ -47,8 +47,8 @@ class SmallFrame {
     if (census.ranked(frame_.max_candidates) < census.candidates) cut_to(census.ranked(frame_.max_candidates));
     index_edges();
     find_rivals();
-    const uint32_t standing = emit(decide());
-    if (threadIdx.x == 0) frame_.write_summary(census, standing, false);
+    const uint32_t survivors = emit(decide());
+    if (threadIdx.x == 0) frame_.write_summary(census, survivors, false);
   }
 
  private:
@@ -86,7 +86,7 @@ class SmallFrame {
     takes_part_ &= rank < most;
   }
 
-  /// Of a value of `edges_of`. It never decreases as the value grows, which is all that pruning asks of it.
+  /// The bin of a value of `edges_of`. It never decreases as the value grows, which is all that pruning asks of it.
   __device__ uint32_t bin_of(uint32_t edge, float value) const {
     const float origin = float_of_key(shared_.least_edges[edge]);
     const float extent = -float_of_key(shared_.least_edges[edge ^ 2]) - origin;
@@ -164,17 +164,17 @@ class SmallFrame {
       if (lane() == 0) all_kept[warp()] = kept_here, all_gone[warp()] = gone_here;
       if (__syncthreads_and(is_kept_ || gone) != 0) return all_kept;
       if (is_kept_ || gone) continue;
-      uint32_t standing_rivals = 0;
+      uint32_t live_rivals = 0;
       for (uint32_t i = 0; i < rival_words_; ++i) {
         const auto [word, bits] = rivals_[i];
         gone |= (bits & all_kept[word]) != 0;
-        standing_rivals |= bits & ~all_gone[word];
+        live_rivals |= bits & ~all_gone[word];
       }
-      is_kept_ = !gone && standing_rivals == 0;
+      is_kept_ = !gone && live_rivals == 0;
     }
   }
 
-  /// A thread a kept box, which finds its place by counting the better ones. Returns how many there are.
+  /// Writes the answer. Each thread finds one kept box's place by counting the better ones. Returns how many were kept.
   __device__ uint32_t emit(const uint32_t* kept) {
     const uint32_t in_word = lane() < words_ ? __popc(kept[lane()]) : 0;
     const uint32_t count = warp_sum(in_word);

@@ -11,7 +11,8 @@ namespace winnow::suppression {
 /// A key of kKeyByGroup holds, from the top: the group's root, this many bits of the box's place in it, and the row.
 __device__ inline uint32_t place_bits(const Task& task) { return __clz(static_cast<int>(task.rows())); }
 
-/// Along a Z-order curve through the hull, so that boxes which are near in this order mostly are in the scene too.
+/// The box's place along a Z-order curve through the hull, so that boxes which are near in this order mostly are in the
+/// scene too.
 __device__ inline uint32_t place_in_hull(const Box& box, const Box& hull) {
   const auto spread = [](float low, float high, float from, float to) {
     auto bits = static_cast<uint32_t>(__saturatef(__fdividef((low + high) / 2 - from, to - from)) * 65535);

@@ -1,5 +1,5 @@
-// The kernel soften: soft NMS of boxes that lie group by group. A block has the groups that start in one span of them,
-// and leaves in `soft_scores` the score with which each box was taken, or kGone.
+// The kernel `soften`: soft NMS of boxes that lie group by group. A block has the groups that start in one span of
+// them, and leaves in `soft_scores` the score with which each box was taken, or kGone.
 //
 // A round takes many boxes. The 32 best go to one warp, which takes them one by one for as long as the best of them,
 // after decay, still beats every box outside. Then the whole block decays the rest by those, in the same order. So the
@@ -14,12 +14,13 @@ namespace {
 // Tuning.
 constexpr uint32_t kSpan = 64;
 constexpr uint32_t kOffers = 128;
-constexpr uint32_t kMostPickedOffers = 12;  // Of a warp that has not room for all of its own.
-constexpr uint32_t kRoundsPerLook = 64;     // At the host's stop signal.
+constexpr uint32_t kMostPickedOffers = 12;  // By a warp, where `offers` has no room for one from each thread.
+constexpr uint32_t kRoundsPerStopCheck = 64;
 
-constexpr uint32_t kThreads = kWarp * kWarp;  // One for each pair of the best.
+constexpr uint32_t kThreads = kWarp * kWarp;  // A thread for each pair of the 32 best boxes.
 constexpr uint32_t kSpansPerChunk = kChunk / kSpan;
 
+/// A box that a warp puts forward to be among the round's 32 best.
 struct Offer {
   uint64_t priority;
   uint32_t rank;
@@ -38,7 +39,7 @@ struct Shared {
   Offer offers[kOffers];
   uint64_t withheld[kThreads / kWarp];  ///< By warp: the best priority that it did not offer.
   Offer best[kWarp + 1];
-  float decays[kWarp][kWarp];  ///< What each of the best does to each.
+  float decays[kWarp][kWarp];  ///< [j][i] is the factor by which the j-th best box decays the i-th.
   Taken taken[kWarp];          ///< In this round.
   uint32_t taken_count;
 };
@@ -68,8 +69,8 @@ class Softener {
     const uint32_t enough = task_.frame.max_per_class == kNone ? task_.frame.max_output : kNone;
     for (uint32_t round = 1, count = 0, total = 0; total <= enough && total < end_ - first_; ++round, total += count) {
       decay_and_offer(count);
-      const uint32_t* stop = round % kRoundsPerLook == 0 && threadIdx.x == 0 ? task_.plan.signals.stop : nullptr;
-      if (__syncthreads_or(stop != nullptr && load_live(*stop) != 0) != 0) return false;
+      const bool asks = round % kRoundsPerStopCheck == 0 && threadIdx.x == 0;
+      if (__syncthreads_or(asks && host_wants_stop(task_.plan.signals.stop)) != 0) return false;
       rank_offers();
       __syncthreads();
       if (shared_.best[0].priority == 0) break;
@@ -136,7 +137,7 @@ class Softener {
     return lowest_bit(ballot(priority == wanted));
   }
 
-  /// A few threads an offer, which count the better ones.
+  /// Sorts the offers into `best`. A few threads for each offer count the offers that beat it.
   __device__ void rank_offers() {
     constexpr uint32_t kTeam = kThreads / kOffers;
     const uint32_t own = threadIdx.x / kTeam;
@@ -203,8 +204,7 @@ __global__ void __launch_bounds__(kThreads) soften(const __grid_constant__ Plan 
   __shared__ Shared shared;
   const uint32_t chunks = (plan.is_sized() ? plan.extent : plan.control->extent).chunks;
   for (uint32_t span = blockIdx.x; span < chunks * kSpansPerChunk; span += gridDim.x) {
-    const uint32_t* stop = span > blockIdx.x && threadIdx.x == 0 ? plan.signals.stop : nullptr;
-    if (__syncthreads_or(stop != nullptr && load_live(*stop) != 0) != 0) return;
+    if (__syncthreads_or(span > blockIdx.x && threadIdx.x == 0 && host_wants_stop(plan.signals.stop)) != 0) return;
     fetch_frame(plan, span / kSpansPerChunk, shared.frame_index, shared.frame);
     __syncthreads();
     const Frame& frame = shared.frame;

@@ -2,6 +2,7 @@
 
 #include <type_traits>
 
+#include "cuda/atomics.cuh"
 #include "cuda/block.cuh"
 #include "nms/plan.h"
 
@@ -49,7 +50,7 @@ struct Task {
   __device__ StripCensus* censuses() const { return plan.scratch.censuses + frame.first_slot / kStrip; }
 
   __device__ bool is_rotated() const { return frame.input.format == BoxFormat::kCxcywha; }
-  /// The rule knows a box by its rank.
+  /// On the GPU, the ids that a rule takes are ranks.
   template <class Rule>
   __device__ Rule rule() const {
     return {frame.input.metric, is_rotated() ? shapes() : nullptr};
@@ -57,40 +58,36 @@ struct Task {
 
   __device__ bool is_kept(uint32_t rank) const { return (kept_masks()[rank / kStrip] >> rank % kStrip & 1) != 0; }
 
-  /// For one thread of a strip's task. Only a few tasks ask the host, and they tell the rest.
+  /// Whether the launch should end early. One thread of a task asks. Only every 128th task reads the host's flag, and
+  /// copies it for the rest.
   __device__ bool is_stopped() const {
     if (plan.signals.stop == nullptr) return false;
     uint32_t& stopped = plan.signals.progress->stopped;
-    if (index % 128 == 0 && load_live(*plan.signals.stop) != 0) store_live(stopped, 1U);
+    if (index % 128 == 0 && host_wants_stop(plan.signals.stop)) store_live(stopped, 1U);
     return load_live(stopped) != 0;
   }
 };
 
 /// Returns once `count` tasks are done, with all that they wrote visible to the block. They must be those of earlier
 /// blocks, or have begun: blocks start in the order of their numbers, as CUB's scans also assume.
-__device__ inline void await_tasks(const Progress& progress, uint32_t count) {
+__device__ inline void await_tasks(Progress& progress, uint32_t count) {
   if (threadIdx.x == 0 && count > 0) {
-    uint32_t done = 0;
-    do {
-      asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(done) : "l"(&progress.tasks_done) : "memory");
-    } while (done < count);
+    while (DeviceAtomic<uint32_t>(progress.tasks_done).load(memory_order_acquire) < count) continue;
   }
   __syncthreads();
 }
 
-/// For one thread of a task that is done. The last of `all` makes the progress zero again, and tells the host.
+/// One thread calls this when its task is done. The last of `all` tasks zeroes the progress, and tells the host.
 __device__ inline void count_task(const Signals& signals, uint32_t all) {
   Progress& progress = *signals.progress;
-  uint32_t done = 0;
-  asm volatile("atom.release.gpu.add.u32 %0, [%1], 1;" : "=r"(done) : "l"(&progress.tasks_done) : "memory");
-  if (done + 1 != all) return;
+  if (DeviceAtomic<uint32_t>(progress.tasks_done).fetch_add(1, memory_order_release) + 1 != all) return;
   progress.tasks_done = progress.stopped = 0;
   if (signals.ended == nullptr) return;
-  asm volatile("fence.acq_rel.sys;" : : : "memory");
-  store_live(*signals.ended, 1U);
+  ::cuda::atomic_thread_fence(memory_order_acq_rel, ::cuda::thread_scope_system);
+  SystemAtomic<uint32_t>(*signals.ended).store(1, memory_order_relaxed);
 }
 
-/// Only the kernel of the other rule serves the methods that link.
+/// The methods that `links` names run only in the kernel that is compiled for AnyOverlap.
 template <class Rule>
 inline constexpr bool kMayLink = !std::is_same_v<Rule, UprightIou>;
 

@@ -77,7 +77,7 @@ struct PaddedPlan {
   Frame* frame_table;
   Control* control;
   Summary* summaries;
-  int64_t* counts;  ///< As they were read, once.
+  int64_t* counts;  ///< The caller's counts, read once, so that all kernels agree on them.
 };
 
 std::pair<PaddedPlan, Plan> plan_padded(const PaddedNmsTask& task, const PaddedFrames& frames, MemoryPlan& memory);

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the NMS kernels are told: the frames of a batch, and the memory in which to work on them.
+// The arguments of the NMS kernels: the frames of a batch, and the memory in which to work on them.
 
 #include <cstdint>
 
@@ -13,18 +13,18 @@
 namespace winnow::suppression {
 
 inline constexpr uint32_t kNone = UINT32_MAX;
-inline constexpr uint32_t kMatrixRows = 1024;  ///< The most for which a bit matrix pays.
+inline constexpr uint32_t kMatrixRows = 1024;  ///< The most rows for which a bit matrix pays.
 inline constexpr uint32_t kMatrixWords = kMatrixRows * (kMatrixRows / kStrip + 1);  ///< With a rank for each row.
-inline constexpr uint32_t kCountedRows = 2048;  ///< The most that are ranked without a sort.
-inline constexpr uint32_t kSmallRows = 1024;    ///< The most that one block answers whole.
+inline constexpr uint32_t kCountedRows = 2048;  ///< The most rows that are ranked without a sort.
+inline constexpr uint32_t kSmallRows = 1024;    ///< The most rows that one block answers whole.
 
 /// A frame's share of each scratch array.
 WINNOW_SHARED uint32_t slots_for(uint32_t rows) { return divide_up(rows, kStrip) * kStrip; }
 
-/// Of the kernel of phases. Rotated overlaps need the registers of a fourth block.
+/// The occupancy of the kernel of phases. Rotated overlaps need more registers, and so fewer blocks.
 constexpr uint32_t blocks_per_multiprocessor(bool may_rotate) { return may_rotate ? 3 : 4; }
 
-/// Of a strip after kLoad, and of its frame after kCensus.
+/// Counts of rows: a strip's after kLoad, and its whole frame's after kCensus.
 struct Census {
   uint32_t candidates;
   uint32_t dropped;
@@ -65,14 +65,14 @@ struct Frame {
   float* scores;
   Summary* summary;
 
-  /// Once its rows are known.
+  /// Call this once `input.rows` is known.
   WINNOW_SHARED void choose_strategy(const Features& features) {
     sorting = sorting_for(input.rows);
     use_grid = input.rows >= features.grid_from_rows;
   }
 
-  /// Of the frames for which `Planner::add` made room after this one, with its slots and outputs but not yet its input.
-  /// Each has room for `kept_rows` in its answer.
+  /// One of the frames that `Planner::add` made room for after this one. Its slots and outputs are its own, with
+  /// `kept_rows` in each answer; its input is still this frame's.
   WINNOW_SHARED Frame nth(size_t index, size_t kept_rows) const {
     Frame frame = *this;
     const auto advance = [index](auto*& array, size_t step) {
@@ -87,11 +87,11 @@ struct Frame {
     return frame;
   }
 
-  /// `standing` boxes are left before `max_output`.
-  WINNOW_SHARED void write_summary(const Census& census, uint32_t standing, bool class_was_capped) const {
+  /// `survivors` counts the kept boxes before `max_output` cuts them.
+  WINNOW_SHARED void write_summary(const Census& census, uint32_t survivors, bool class_was_capped) const {
     summary->census = census;
-    summary->kept = lesser(standing, max_output);
-    summary->truncated = census.candidates > max_candidates || class_was_capped || standing > max_output;
+    summary->kept = lesser(survivors, max_output);
+    summary->truncated = census.candidates > max_candidates || class_was_capped || survivors > max_output;
   }
 };
 
@@ -160,12 +160,12 @@ struct Plan {
   uint32_t frame_count;
   uint32_t small_rows;  ///< Unsized: a plain frame of up to this many rows needs no phases.
   bool is_long;         ///< It may take more than milliseconds, and so listens for a stop.
-  bool uses_matrix;     ///< That kernel does all of it.
+  bool uses_matrix;     ///< The kernel `matrix` runs in place of the phases.
   Stage stage;
   Features features;
   Extent extent;
   Control* control;   ///< Null if it is sized.
-  Schedule schedule;  ///< If it is sized.
+  Schedule schedule;  ///< Only of a sized plan.
   cuda::Signals signals;
   Scratch scratch;
   Frame* frame_table;  ///< In device memory. Null if the frames travel with the launch, below.

@@ -124,8 +124,7 @@ Plan Planner::plan_sized(const std::vector<Frame>& frames) {
   if (frames.size() <= Plan::kInlineFrames) {
     std::copy(frames.begin(), frames.end(), plan.inline_frames);
   } else {
-    plan.frame_table = const_cast<Frame*>(memory_.table<Frame>(
-        frames.size(), [&]() -> auto& { return frames; }));
+    plan.frame_table = const_cast<Frame*>(memory_.table(frames));
   }
   return plan;
 }

@@ -50,8 +50,7 @@ class RowBudget {
   size_t chunks_ = 0;
 };
 
-/// Frames of the usual rule and a method that needs no links are planned apart from the others, whose kernel would slow
-/// them.
+/// Upright IoU with a method that needs no links. Such frames are planned apart, since the general kernel is slower.
 inline bool has_usual_rule(const NmsOptions& options) {
   return is_upright_iou(options.metric, options.box_format) && !links(options.method);
 }

@@ -37,8 +37,7 @@ void check_tiles(const NmsFrame& frame) {
   for (size_t i = 0; i < frame.tiles.size(); ++i) {
     const Tile& tile = frame.tiles[i];
     if (static_cast<size_t>(tile.rows) > kMaxNmsRows) throw invalid_argument("tile ", i, " has ", tile.rows, " rows");
-    if (!(std::abs(tile.x) <= suppression::kMaxCoordinate && std::abs(tile.y) <= suppression::kMaxCoordinate))
-      throw invalid_argument("the offset of tile ", i, " is not finite or is beyond 1e9");
+    if (!suppression::is_valid_offset(tile.x, tile.y)) throw suppression::offset_error(i);
     rows += tile.rows;
   }
   if (!frame.tiles.empty() && rows != frame.rows())
@@ -99,14 +98,22 @@ void check(const NmsFrame& frame, BoxFormat format) {
       throw invalid_argument("there are ", rows, " boxes but ", frame.classes->size, " classes");
     }
   }
-  if (rows > kMaxNmsRows) {
-    throw Error(Code::kResourceExhausted,
-                concat(rows, " boxes are more than the ", kMaxNmsRows, " that one call takes"));
-  }
+  suppression::check_row_count(rows);
   check_tiles(frame);
 }
 
 namespace suppression {
+
+void check_row_count(size_t rows) {
+  if (rows <= kMaxNmsRows) return;
+  throw Error(Code::kResourceExhausted, concat(rows, " boxes are more than the ", kMaxNmsRows, " that one call takes"));
+}
+
+bool is_valid_offset(double x, double y) { return std::abs(x) <= kMaxCoordinate && std::abs(y) <= kMaxCoordinate; }
+
+Error offset_error(size_t tile) {
+  return invalid_argument("the offset of tile ", tile, " is not finite or is beyond 1e9");
+}
 
 std::vector<Thresholds> per_class_table(const NmsOptions& options) {
   std::vector<Thresholds> table;

@@ -6,11 +6,17 @@
 #include <optional>
 #include <vector>
 
-#include "common/padding.h"
+#include "common/status.h"
 #include "nms/rows.h"
 #include "winnow/kernels/nms.h"
 
 namespace winnow::suppression {
+
+/// Throws for more rows than one call takes.
+void check_row_count(size_t rows);
+
+bool is_valid_offset(double x, double y);
+Error offset_error(size_t tile);
 
 std::vector<Thresholds> per_class_table(const NmsOptions& options);
 
@@ -32,7 +38,7 @@ inline uint32_t cap_of(const std::optional<int64_t>& cap) {
   return cap && *cap < kNoCap ? static_cast<uint32_t>(*cap) : kNoCap;
 }
 
-/// For callers that know the row by another name.
+/// A refused row. It keeps the row and the fault, so that Detect can name the anchor instead.
 struct RowError : Error {
   RowError(uint32_t refused, Fault cause, BoxFormat format)
       : Error(nms_error(status_of(cause, format), refused)), row(refused), fault(cause) {}

@@ -76,7 +76,7 @@ WINNOW_SHARED bool is_surely_at_most(const Rotated& a, const Rotated& b, bool ov
          (lesser(double{a.height} * b.width, double{a.width} * b.height) < needed * cos);
 }
 
-/// Of boxes that have area. Too long to inline at each use.
+/// The IoU or IoS of two boxes that have area. It is too long to inline at each use.
 WINNOW_SHARED_CALL float rotated_overlap(const Rotated& one, const Rotated& other, bool over_smaller) {
   const bool in_order = precedes(one, other);
   const Rotated& a = in_order ? one : other;

@@ -7,103 +7,12 @@
 #include <cstdint>
 
 #include "common/order.h"
+#include "nms/fault.h"
+#include "nms/input.h"
 #include "nms/rotated.h"
 #include "winnow/element.h"
-#include "winnow/kernels/padded.h"
 
 namespace winnow::suppression {
-
-struct Column {
-  const void* data;
-  int64_t stride;
-  DType dtype;
-};
-
-struct Thresholds {
-  int64_t label;
-  float iou;
-  float score_floor;  ///< NaN for none.
-};
-
-struct ThresholdTable {
-  Thresholds usual;
-  const Thresholds* per_class;  ///< Sorted by label.
-  uint32_t count;
-
-  WINNOW_SHARED Thresholds of(int64_t label) const {
-    uint32_t low = 0;
-    for (uint32_t high = count; low < high;) {
-      const uint32_t middle = (low + high) / 2;
-      if (per_class[middle].label == label) return per_class[middle];
-      if (per_class[middle].label < label) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    return usual;
-  }
-};
-
-/// A tile: the rows before `end` that no earlier one has.
-struct Shift {
-  double x, y;
-  uint32_t end;
-};
-
-/// One frame as a kernel reads it.
-struct Input {
-  Column boxes, scores, labels;  ///< `labels.data` is null without classes.
-  int64_t coordinate_stride;
-  ThresholdTable thresholds;
-  const Shift* shifts;
-  uint32_t shift_count;
-  uint32_t rows;
-  BoxFormat format;
-  InvalidRows invalid;
-  Metric metric;
-  NmsMethod method;
-  float sigma;
-};
-
-enum class Fault : uint32_t {
-  kNone,
-  // Invalid rows, which `InvalidRows` may let go.
-  kNanScore,
-  kNotFinite,
-  kTooFar,
-  kSwapped,
-  // Refused whatever it says.
-  kImprecise,
-  kFractionalClass,
-  kNoWeight,
-  kCount,
-};
-
-inline constexpr auto kFaultCount = static_cast<uint32_t>(Fault::kCount);
-
-/// A row and its fault in one number, so that the least is the first row's.
-WINNOW_SHARED uint32_t refusal_of(uint32_t row, Fault fault) {
-  return row * kFaultCount + static_cast<uint32_t>(fault);
-}
-
-/// `format` is that in which the caller gave the box.
-WINNOW_SHARED ImageStatus status_of(Fault fault, BoxFormat format) {
-  switch (fault) {
-    case Fault::kNanScore: return ImageStatus::kNanScore;
-    case Fault::kNotFinite: return ImageStatus::kNotFinite;
-    case Fault::kTooFar: return ImageStatus::kTooFar;
-    case Fault::kSwapped:
-      return format == BoxFormat::kXyxy || format == BoxFormat::kYxyx ? ImageStatus::kSwappedCorners
-                                                                      : ImageStatus::kNegativeSize;
-    case Fault::kImprecise: return ImageStatus::kImprecise;
-    case Fault::kFractionalClass: return ImageStatus::kFractionalClass;
-    case Fault::kNoWeight: return ImageStatus::kNoWeight;
-    case Fault::kNone:
-    case Fault::kCount: break;
-  }
-  return ImageStatus::kOk;
-}
 
 enum class Fate : uint32_t { kCandidate, kFiltered, kDropped, kRefused };
 
@@ -199,7 +108,7 @@ WINNOW_SHARED RawBox<T> corners_of(const RawBox<T>& given, BoxFormat format) {
   return {a - c / 2, b - d / 2, a + c / 2, b + d / 2};
 }
 
-/// Of a row that is not valid.
+/// Why a row failed `is_valid`.
 WINNOW_SHARED Fault fault_of(const Box& box, float score) {
   const auto is_within = [&box](float bound) {
     return fabsf(box.x1) <= bound && fabsf(box.y1) <= bound && fabsf(box.x2) <= bound && fabsf(box.y2) <= bound;
@@ -221,7 +130,7 @@ WINNOW_SHARED bool may_round(const Input& input) {
   return input.shift_count != 0 || dtype == DType::kFloat64 || dtype == DType::kInt32 || dtype == DType::kInt64;
 }
 
-/// `rounded` is shifted.
+/// `rounded` is the row in float32, with its tile's offset added.
 WINNOW_SHARED Rounding rounding_of(const Input& input, uint32_t index, const RawBox<float>& rounded) {
   if (!may_round(input)) return Rounding::kFine;
   const RawBox<double> given = shifted(input, index, read_raw_box<double>(input, index));

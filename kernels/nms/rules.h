@@ -39,7 +39,7 @@ struct UprightIou {
     return read_row(input, index, raw);
   }
 
-  /// Whether the shortcuts of overlap.h hold.
+  /// Whether the shortcuts of overlap.h hold, which they do for upright IoU alone.
   static WINNOW_SHARED bool is_plain() { return true; }
 
   static WINNOW_SHARED float between(const Box& a, uint32_t /*a_id*/, const Box& b, uint32_t /*b_id*/) {

@@ -19,7 +19,7 @@ inline constexpr uint32_t kStripsPerChunk = kChunk / kStrip;
 /// A longer frame has its kept boxes counted by spans of this many rows, so that no task sums more than one span.
 inline constexpr uint32_t kSpanRows = 1 << 18;
 
-/// Of a batch, in which even an empty frame has one. It keeps the number of tasks within a grid's size.
+/// The most chunks in a batch, counting one for an empty frame. It keeps the number of tasks within a grid's size.
 inline constexpr uint32_t kMostChunks = 1 << 24;
 
 // Tuning.
@@ -86,7 +86,7 @@ struct Sorting {
   uint8_t ways;  ///< The runs that a pass merges into one.
 };
 
-/// A chunk a task: as few passes as will do, each merging as few runs as will do.
+/// The merge sort of a frame's chunks: the fewest passes, each merging the fewest runs that will do.
 WINNOW_SHARED constexpr Sorting sorting_for(uint32_t rows) {
   const uint32_t runs = chunks_for(rows);
   Sorting sorting{1, 1};

@@ -11,7 +11,7 @@ namespace {
 // Tuning: up to this size kernels write to host memory faster than a copy can be queued and run.
 constexpr size_t kWriteInPlaceBytes = size_t{16} << 10;
 
-/// No axis is long enough for narrower integers to.
+/// Only a sum of int64 can overflow: no axis is long enough for narrower integers to do so.
 bool can_overflow(const Job& job) { return job.op == ReduceOp::kSum && job.dtype == DType::kInt64; }
 
 cudaError_t launch_any(const Launch& steps, cudaStream_t stream) {

@@ -74,7 +74,7 @@ uint32_t checked_blocks(int64_t blocks) {
   return static_cast<uint32_t>(blocks);
 }
 
-/// A job's steps come in the order of Kind, so steps can share a launch if they agree in this.
+/// A job's steps come in the order of Kind, so steps of different jobs with equal Turns can share a launch.
 struct Turn {
   Kind kind;
   int repeat;  ///< How many steps of this kind the job had before.
@@ -111,10 +111,8 @@ std::vector<Launch> plan_launches(std::span<const Job> jobs, MemoryPlan& memory)
       blocks += blocks_for(step);
     }
 
-    launches.push_back({steps.front(),
-                        memory.table<Step>(
-                            steps.size() > 1 ? steps.size() : 0, [&]() -> auto& { return steps; }),
-                        static_cast<uint32_t>(steps.size()), checked_blocks(blocks)});
+    launches.push_back(
+        {steps.front(), memory.table(steps, 2), static_cast<uint32_t>(steps.size()), checked_blocks(blocks)});
   }
   return launches;
 }

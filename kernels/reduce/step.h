@@ -7,9 +7,8 @@
 // is left. How a line is cut, and so the order of every float sum, depends on the shape alone:
 //
 //   along   Contiguous lines longer than kShortLine. A part is kSegment consecutive elements, or kPartialSegment
-//   partials. Its element i is added to
-//           lane i % 128; the lanes are added as (0 + 1) + (2 + 3) in fours; then the upper half of those 32 sums is
-//           added to the lower half until one is left.
+//           partials. Its element i is added to lane i % 128; the lanes are added as (0 + 1) + (2 + 3) in fours; then
+//           the upper half of those 32 sums is added to the lower half until one is left.
 //   across  All others. With P = ceil(length / kStrand) parts, part p is elements p, p + P, p + 2P, ... in order, so
 //           that neighbouring threads or SIMD lanes read neighbouring memory whatever `inner` is.
 

@@ -11,13 +11,13 @@ namespace {
 
 /// Boxes and scores: one array or none each, unless the flag after them says that they are maps. Then priors,
 /// prototypes, image sizes, transforms and tile offsets.
-using GivenInput = std::tuple<std::vector<Array>, std::vector<Array>, bool, std::optional<Array>, std::optional<Array>,
-                              std::vector<std::array<int32_t, 2>>, std::vector<std::array<double, 4>>,
-                              std::vector<std::array<double, 2>>>;
+using PythonInput = std::tuple<std::vector<Array>, std::vector<Array>, bool, std::optional<Array>, std::optional<Array>,
+                               std::vector<std::array<int32_t, 2>>, std::vector<std::array<double, 4>>,
+                               std::vector<std::array<double, 2>>>;
 
-const Array& head_of(const GivenInput& given) { return std::get<0>(given).at(0); }
+const Array& head_of(const PythonInput& given) { return std::get<0>(given).at(0); }
 
-DetectInput input_of(const GivenInput& given) {
+DetectInput input_of(const PythonInput& given) {
   const auto& [boxes, scores, are_maps, priors, prototypes, sizes, transforms, offsets] = given;
   for (size_t i = 1; i < boxes.size(); ++i) check_beside(boxes[i], "a map", boxes[0], "the first");
   for (const Array& each : scores) check_beside(each, "scores", head_of(given), "head");
@@ -74,7 +74,7 @@ nb::object masks_to_python(Masks masks, size_t count) {
 /// Gives boxes, scores, classes, indices, extras, keypoints and tiles for all images together, each None unless it is
 /// wanted; and for each image its count, truncated, dropped, and masks or None. With a stream, the input is on the
 /// device.
-nb::tuple detect_to_host(const GivenInput& given, const DetectOptions& options, int device,
+nb::tuple detect_to_host(const PythonInput& given, const DetectOptions& options, int device,
                          std::optional<uintptr_t> stream) {
   const DetectInput input = input_of(given);
   const DetectTask task{&input, &options};
@@ -109,7 +109,7 @@ nb::tuple detect_to_host(const GivenInput& given, const DetectOptions& options, 
 
 /// `place(rows, numbers a box, extras a box, bytes of masks)` gives the addresses of the first six of those, and of the
 /// masks. Returns the same counts, with the shape of an image's masks in place of them.
-nb::list detect_device(const GivenInput& given, const DetectOptions& options, const nb::callable& place, int device,
+nb::list detect_device(const PythonInput& given, const DetectOptions& options, const nb::callable& place, int device,
                        uintptr_t stream) {
   const DetectInput input = input_of(given);
   const DetectShape shape = winnow::shape_of(input, options);
@@ -136,12 +136,12 @@ nb::list detect_device(const GivenInput& given, const DetectOptions& options, co
   return counts;
 }
 
-/// It keeps its arrays alive.
+/// A padded call's arguments. It keeps their arrays alive.
 class PaddedDetect {
  public:
   static constexpr auto kRunOnCpu = detect_padded;
 
-  PaddedDetect(GivenInput given, const std::optional<Array>& late_sizes, DetectOptions options,
+  PaddedDetect(PythonInput given, const std::optional<Array>& late_sizes, DetectOptions options,
                std::optional<int64_t> capacity)
       : given_(std::move(given)),
         late_sizes_(late_sizes),
@@ -166,7 +166,7 @@ class PaddedDetect {
   }
 
  private:
-  GivenInput given_;
+  PythonInput given_;
   std::optional<Array> late_sizes_;
   DetectInput input_;
   DetectOptions options_;
@@ -180,7 +180,7 @@ void bind_detect(nb::module_& module) {
   module.def("detect_to_host", detect_to_host, nb::arg(), nb::arg(), nb::arg(), maybe);
   module.def("detect_device", detect_device);
   nb::class_<PaddedDetect> padded(module, "PaddedDetect");
-  padded.def(nb::init<GivenInput, const std::optional<Array>&, DetectOptions, std::optional<int64_t>>(), nb::arg(),
+  padded.def(nb::init<PythonInput, const std::optional<Array>&, DetectOptions, std::optional<int64_t>>(), nb::arg(),
              maybe, nb::arg(), maybe);
   bind_padded(padded);
 }

@@ -11,19 +11,19 @@
 namespace winnow::python {
 namespace {
 
-/// The rows, x and y of each.
-using GivenTiles = std::vector<std::tuple<int64_t, double, double>>;
+/// The rows, x and y of each tile.
+using PythonTiles = std::vector<std::tuple<int64_t, double, double>>;
 
-std::vector<Tile> tiles_of(const GivenTiles& given) {
+std::vector<Tile> tiles_of(const PythonTiles& given) {
   std::vector<Tile> tiles;
   for (const auto& [rows, x, y] : given) tiles.push_back({rows, x, y});
   return tiles;
 }
 
 /// A number alone is the IoU threshold, which spares the usual call a Python object.
-using GivenOptions = std::variant<float, NmsOptions>;
+using ThresholdOrOptions = std::variant<float, NmsOptions>;
 
-NmsOptions options_of(const GivenOptions& given) {
+NmsOptions options_of(const ThresholdOrOptions& given) {
   return given.index() == 0 ? NmsOptions{.iou_threshold = std::get<float>(given)} : std::get<NmsOptions>(given);
 }
 
@@ -59,8 +59,8 @@ std::vector<Outcome<NmsResult>> run_on_host(std::span<const NmsTask> tasks, int 
 }
 
 /// For each frame: indices, truncated, dropped, keeper, boxes, scores, overlap.
-nb::list nms_host(std::vector<Arrays> arrays, bool stacked, bool numbered, const GivenTiles& tiles,
-                  const GivenOptions& given, int device) {
+nb::list nms_host(std::vector<Arrays> arrays, bool stacked, bool numbered, const PythonTiles& tiles,
+                  const ThresholdOrOptions& given, int device) {
   const Frames frames{std::move(arrays), stacked, numbered, tiles_of(tiles)};
   const NmsOptions options = options_of(given);
   std::vector<NmsTask> tasks;
@@ -116,9 +116,9 @@ struct FrameCounts {
 };
 
 /// The addresses are of answers with `room` rows each, or 0 for those not given.
-FrameCounts nms_on_device(std::vector<Arrays> arrays, bool stacked, bool numbered, const GivenTiles& tiles,
-                          const GivenOptions& given, const std::array<uintptr_t, 5>& outputs, size_t room, int device,
-                          uintptr_t stream) {
+FrameCounts nms_on_device(std::vector<Arrays> arrays, bool stacked, bool numbered, const PythonTiles& tiles,
+                          const ThresholdOrOptions& given, const std::array<uintptr_t, 5>& outputs, size_t room,
+                          int device, uintptr_t stream) {
   const auto [indices, keeper, boxes_out, scores_out, overlap] = outputs;
   const Frames frames{std::move(arrays), stacked, numbered, tiles_of(tiles)};
   const NmsOptions options = options_of(given);
@@ -154,12 +154,12 @@ FrameCounts nms_on_device(std::vector<Arrays> arrays, bool stacked, bool numbere
   return results;
 }
 
-/// It keeps its arrays alive.
+/// A padded call's arguments. It keeps their arrays alive.
 class PaddedNms {
  public:
   static constexpr auto kRunOnCpu = nms_padded;
 
-  PaddedNms(Arrays arrays, const std::optional<Array>& counts, const GivenTiles& tiles, NmsOptions options,
+  PaddedNms(Arrays arrays, const std::optional<Array>& counts, const PythonTiles& tiles, NmsOptions options,
             std::optional<int64_t> capacity)
       : arrays_(std::move(arrays)),
         counts_(counts),
@@ -211,7 +211,7 @@ void bind_nms(nb::module_& module) {
       });
   module.def("nms_on_device", nms_on_device);
   nb::class_<PaddedNms> padded(module, "PaddedNms");
-  padded.def(nb::init<Arrays, const std::optional<Array>&, const GivenTiles&, NmsOptions, std::optional<int64_t>>(),
+  padded.def(nb::init<Arrays, const std::optional<Array>&, const PythonTiles&, NmsOptions, std::optional<int64_t>>(),
              nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none());
   bind_padded(padded);
 }

@@ -18,7 +18,7 @@ std::string must_be(std::string_view name, nb::handle given, std::string_view ki
   return concat(name, " is ", nb::repr(given).c_str(), ", but must be ", kind);
 }
 
-/// A number beyond int64 is as good as its end, for a cap and for an error.
+/// A number beyond int64 is clamped to it, which changes neither a cap nor an error.
 int64_t integer_from(nb::handle given, std::string_view name) {
   const nb::object whole = nb::steal(PyNumber_Index(given.ptr()));
   if (!whole.is_valid()) {

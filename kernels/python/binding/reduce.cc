@@ -38,7 +38,7 @@ struct Plan {
             pointer<CUstream_st>(stream));
   }
 
-  /// To report an overflow.
+  /// A sum of int64 waits for the GPU, so that it can report an overflow.
   bool waits() const { return task.options.op == ReduceOp::kSum && task.input.elements.dtype == DType::kInt64; }
 
   ReduceTask task;
