@@ -15,6 +15,17 @@ TYPES = ["NMS", "GREEDYNMM", "NMM"]
 
 
 @pytest.fixture(autouse=True)
+def numpy_back_end():
+    """Beside a GPU, SAHI would choose torchvision's NMS, which has other rules for ties and for the threshold."""
+    from sahi.postprocess import backends
+
+    chosen = backends.get_postprocess_backend()
+    backends.set_postprocess_backend("numpy")
+    yield
+    backends.set_postprocess_backend(chosen)
+
+
+@pytest.fixture(autouse=True)
 def registered():
     with mock.patch.dict(predict.POSTPROCESS_NAME_TO_CLASS):
         winnow_ops.sahi.register()
@@ -163,8 +174,11 @@ def test_an_unknown_version_is_named(monkeypatch):
         winnow_ops.sahi.register()
 
 
-def test_the_recipe(run_recipe):
+def test_the_recipe(run_recipe, tmp_path, monkeypatch):
     del predict.POSTPROCESS_NAME_TO_CLASS["WINNOW_GREEDYNMM"]
     model = Detector()
-    result = run_recipe("sahi.register", image=picture(), model=model)["result"]
+    monkeypatch.chdir(tmp_path)
+    pytest.importorskip("cv2").imwrite("aerial.png", picture())
+    monkeypatch.setattr(sahi.AutoDetectionModel, "from_pretrained", lambda *_, **__: model)
+    result = run_recipe("sahi.register")["result"]
     assert summary(result.object_prediction_list) == summary(sliced(model, "GREEDYNMM"))

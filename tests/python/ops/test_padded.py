@@ -152,8 +152,8 @@ def test_two_graphs_on_two_streams_follow_their_inputs(cuda_torch):
         torch.cuda.synchronize()
         for (*_, padded, total), (new_head, new_sizes) in zip(captured, inputs):
             expected = winnow_ops.detect_padded(new_head, "yolov8", image_wh=new_sizes, **options)
-            for ours, wanted in zip(padded[:-1], expected):
-                assert_array_equal(ours.cpu(), wanted)
+            for ours, wanted in zip(padded, expected):
+                assert_array_equal(None if ours is None else ours.cpu(), wanted)
             assert total.item() == winnow_ops.reduce(new_head, "logsumexp")
 
 
