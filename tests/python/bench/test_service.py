@@ -9,6 +9,7 @@ from bench.peers.libraries import UnavailableError
 from bench.service import churn, python_calls, python_client, tasks
 from bench.service.python_caller import Call, PythonCaller, Trial
 from bench.service.report import FAILED, MET, NOT_RUN, Report
+from bench.service.scrape import Scrape
 from bench.service.settings import Settings
 
 BRIEF = Settings(
@@ -29,6 +30,32 @@ def rows_of(section, folder):
     """Of each table that a section reports."""
     section.run(BRIEF, Report({}, folder))
     return [table["rows"] for table in json.loads((folder / "service.json").read_text())["tables"]]
+
+
+PAGE = """\
+# TYPE winnow_calls_total counter
+winnow_calls_total{code="OK",method="Nms"} 3
+winnow_calls_total{code="OK",method="Reduce"} 4
+winnow_calls_total{code="INTERNAL",earlier_code="OK",method="Nms"} 10
+# TYPE winnow_batch_size histogram
+winnow_batch_size_count 2
+winnow_batch_size_sum 6
+winnow_batch_size_bucket{le="+Inf"} 2
+# TYPE exposer_scrapes_total counter
+exposer_scrapes_total 1
+"""
+
+
+def test_a_scrape_sums_the_series_that_have_the_labels():
+    scrape = Scrape(PAGE)
+    assert list(scrape.metrics()) == ["winnow_calls_total", "winnow_batch_size"]
+    assert scrape.total("calls_total") == 17
+    assert scrape.total("calls_total", code="OK") == 7
+    assert scrape.total("calls_total", code="OK", method="Nms") == 3
+    later = Scrape(PAGE.replace("count 2", "count 6").replace("sum 6", "sum 26"))
+    assert later.mean(scrape, "batch_size") == 5
+    with pytest.raises(KeyError, match="no series winnow_calls_total"):
+        scrape.total("calls_total", code="CANCELLED")
 
 
 def test_a_caller_refuses_a_wrong_answer_and_outlives_errors():

@@ -122,8 +122,7 @@ def test_the_manual_lists_every_flag_and_metric(output_of, server):
     rows = "".join(re.findall(r"^\| (`[^|]*) \|", manual, re.MULTILINE))
     flags = set(re.findall(r"^ +(--[\w-]+).*Env:", output_of(program("winnow-server"), "--help"), re.MULTILINE))
     assert set(re.findall(r"--[\w-]+", rows)) == flags
-    metrics = set(re.findall(r"^# TYPE (winnow_\w+)", Scrape.of(server.metrics_target).text, re.MULTILINE))
-    assert set(re.findall(r"winnow_\w+", rows)) == metrics
+    assert set(re.findall(r"winnow_\w+", rows)) == Scrape.of(server.metrics_target).metrics().keys()
 
 
 def test_grafanas_own_model_knows_every_field_of_the_dashboard():

@@ -10,10 +10,13 @@ import os
 import re
 import subprocess
 import sys
-import urllib.request
 from pathlib import Path
 
 from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto, FileDescriptorSet
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[3]))  # The benchmark is not installed.
+
+from bench.service.scrape import Scrape
 
 Surface = dict[str, list[str]]
 
@@ -91,16 +94,14 @@ def _flag_traits(program: str, text: str) -> list[str]:
 
 def metrics(address: str) -> Surface:
     """The type, labels and label values of each metric that a server exports."""
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(f"http://{address}/metrics", timeout=PATIENCE_SECONDS) as reply:
-        text = reply.read().decode()
     surface = {}
-    for name, kind in sorted(re.findall(r"^# TYPE (winnow_\w+) (\w+)", text, re.MULTILINE)):
-        series = "".join(re.findall(rf"^{name}(?:_count)?\{{(.*)\}}", text, re.MULTILINE))
-        labels = re.findall(r'(\w+)="(.*?)"', series)
+    for name, metric in sorted(Scrape.of(address).metrics().items()):
+        # A histogram's buckets are left out, since their bounds may change.
+        series = [sample for sample in metric.samples if sample.name in (name, f"{name}_count")]
+        labels = [label for sample in series for label in sample.labels.items()]
         # The values of build_info describe the machine.
         traits = {label if name == "winnow_build_info" else f"{label}={value}" for label, value in labels}
-        surface[name] = [kind, *sorted(traits)]
+        surface[name] = [metric.type, *sorted(traits)]
     return surface
 
 
