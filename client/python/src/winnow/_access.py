@@ -29,7 +29,7 @@ class Tls:
 
 
 def to_token(token: str | None) -> str:
-    """Empty for None."""
+    """The token without surrounding white space, or "" for None."""
     if token is None:
         return ""
     # A token read from a file usually ends with a newline.

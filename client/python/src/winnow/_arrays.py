@@ -20,7 +20,7 @@ DTYPES: dict[int, np.dtype[Any]] = {
     for name, number in _wire.Enum("DType").numbers.items()
 }
 DTYPE_NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
-# Only a head stays int8, so that any server takes any other array.
+# Outside a head, int8 is widened, since a 0.1.0 server does not know the type.
 _SENT_AS_THEY_ARE = frozenset(DTYPE_NUMBERS) - {np.dtype(np.int8)}
 
 # The narrowest wire type for each kind and size. Only uint64 can fail to fit.
@@ -40,13 +40,18 @@ _WIRE_TYPES = {
 }
 
 
-def to_array(value: object, name: str, *, keeps_int8: bool = False) -> NDArray[Any]:
-    """`value` as a little-endian array of a wire type. `name` is for error messages."""
+def to_array(value: object, name: str, *, is_head: bool = False) -> NDArray[Any]:
+    """`value` as a little-endian array of a wire type. `name` is for error messages.
+
+    `is_head` marks the tensors of a network's output, in which int8 and uint8 are quantized numbers.
+    """
     if type(value) is np.ndarray and value.dtype in _SENT_AS_THEY_ARE:
         return value
     try:
         array = _to_numpy(value)
-        return array if keeps_int8 and array.dtype == np.int8 else _to_wire_type(array)
+        if is_head and array.dtype.kind == "b":  # Widened to uint8, it would pass for quantized.
+            raise invalid_argument(f"{name} holds bool, but must hold floats, or int8 or uint8 with quantization")
+        return array if is_head and array.dtype == np.int8 else _to_wire_type(array)
     except (TypeError, ValueError, RuntimeError) as cause:
         raise invalid_argument(f"{name} must be a rectangular array of real numbers: {cause}") from None
 

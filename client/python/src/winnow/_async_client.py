@@ -27,8 +27,8 @@ class AsyncClient(Connection[grpc.aio.Channel], Operations, Queries):
     It serves one event loop at a time. A process forked after its first call cannot make calls; spawn those instead.
     """
 
-    _loop: asyncio.AbstractEventLoop | None = None  # The one that the channel is tied to.
-    _blocking: Client | None = None  # Streams run on threads, which need a channel of the other kind.
+    _loop: asyncio.AbstractEventLoop | None = None  # The event loop that the channel is tied to.
+    _blocking: Client | None = None  # Streams run on threads, and so need a blocking client's channel.
 
     def stream(self, max_in_flight: int = 32) -> AsyncStream:
         """Opens a stream, on which at most `max_in_flight` calls are unanswered at a time. Use it in `async with`."""

@@ -29,6 +29,6 @@ def filled_with(pieces: Iterable[Any]) -> io.BytesIO:
 
 
 def give_back(buffer: io.BytesIO) -> None:
-    """At most once for each filling."""
+    """Keeps a buffer for the next large request. Call it at most once for each `filled_with`."""
     if buffer.tell() <= _MOST_KEPT_BYTES:
         _spare.append(buffer)

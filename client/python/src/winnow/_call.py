@@ -33,9 +33,9 @@ class Call(Generic[Result]):
 
     rpc: ClassVar[Rpc]
     tensors: _request.Tensors = _NOTHING
-    failures = 0  # Attempts that it has spent.
+    failures = 0  # How many attempts have failed.
     # These are set by `encode`.
-    size = 0  # Of the request.
+    size = 0  # The request's length in bytes.
     deadline: float | None = None  # By time.monotonic.
     _loan: Loan | None = None
     _large_request: io.BytesIO | None = None
@@ -49,7 +49,7 @@ class Call(Generic[Result]):
     def encode(
         self, memory: SharedMemory | None, default_timeout: float | None, envelope: Callable[[int], bytes] | None = None
     ) -> bytes:
-        """The request, after what `envelope` gives for its length.
+        """The request's bytes. On a stream, `envelope(length of the request)` gives the header to put before them.
 
         The timeout runs from here, and the call lets go of the caller's arrays.
         """
@@ -77,7 +77,7 @@ class Call(Generic[Result]):
         return None if self.deadline is None else max(self.deadline - time.monotonic(), 0.0)
 
     def recover(self, error: Error) -> bool:
-        """Gives whether it has mended the cause of a failed attempt, so that the request should go again at once."""
+        """Tries to mend the cause of a failed attempt. True means that the request should go again at once."""
         if not error._is_answer:
             self.lose_attempt()
         return self._loan is not None and self._loan.recover(error, self.seconds_left())
@@ -101,7 +101,7 @@ class Call(Generic[Result]):
                 loan.end(answered=True)
 
     def failure(self, error: Error) -> Error:
-        """The error for the caller."""
+        """Ends the call after its last attempt has failed, and gives the error to raise."""
         if self._loan is None:
             return error
         self._loan.end(answered=error._is_answer)
@@ -116,7 +116,7 @@ class Call(Generic[Result]):
         """May change `options` and `tensors`, now that the client's shared memory is known."""
 
     def _result_sizes(self, tensors: Any) -> Iterable[int]:
-        """About the most bytes that each tensor of the reply can have. Small ones may be left out."""
+        """Estimates the most bytes of each tensor of the reply, to size its shared memory. It may omit small ones."""
         return ()
 
     def _decode(self, reply: Reply) -> Result:

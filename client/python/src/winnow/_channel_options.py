@@ -19,7 +19,7 @@ _DEFAULTS: dict[str, int | str] = {
     "grpc.max_reconnect_backoff_ms": 1000,
     # By default channels share connections, so a new client would inherit another's back-off, or its parent's socket.
     "grpc.use_local_subchannel_pool": 1,
-    # Pings find a server that vanished without closing its connections. It allows one every 5 s, also when idle.
+    # Pings find a server that vanished without closing its connections. winnow-server allows one every 5 s.
     "grpc.keepalive_time_ms": 10_000,
     "grpc.keepalive_timeout_ms": 10_000,
     "grpc.http2.ping_timeout_ms": 10_000,

@@ -139,7 +139,7 @@ class Connection(Generic[Channel]):
         self._proxy = describe_proxy(self._target.host, self._options)
         options = list({**self._options, "grpc.enable_http_proxy": int(self._proxy is not None)}.items())
         channel = insecure(target, options) if credentials is None else secure(target, credentials, options)
-        # Racing threads all get the first one in. A lock could be held at a fork, and then never be released.
+        # Threads that race all get the first link stored. A lock could be held at a fork, and then never be released.
         return self._links.setdefault(_fork.process, Link(channel))
 
     def _refuse_more(self) -> None:

@@ -12,8 +12,7 @@ from . import _sift
 from ._arrays import to_array
 from ._call import Call, Result
 from ._error import Error, invalid_argument, with_row
-from ._keywords import LayoutDefault
-from ._layouts import WITH_DEFAULTS, YIELDING_KEYWORDS
+from ._layouts import LAYOUT_KEYWORDS, LAYOUTS_WITH_DEFAULTS, LayoutDefault
 from ._reply import Reply
 from ._request import Tensors
 from ._results import Detections, Execution, make_record
@@ -21,9 +20,9 @@ from ._rpc import rpc_named
 from ._shared_memory import SharedMemory
 from ._warning import warn_of
 
-# Room for the extras of one image: about 5,000 poses. Any more come in the message.
-_MOST_EXTRAS_BYTES = 1 << 20
-_MOST_CROP_BYTES = 8 << 20  # The same for the crops of one call: about 130 at 1080p.
+# The shared memory that a call sets aside for results. Whatever does not fit comes in the reply itself.
+_MOST_EXTRAS_BYTES = 1 << 20  # For each image: about 5,000 poses.
+_MOST_CROP_BYTES = 8 << 20  # For the whole call: about 130 mask crops at 1080p.
 
 
 class _HeadCall(Call[Result]):
@@ -33,21 +32,13 @@ class _HeadCall(Call[Result]):
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         head, scores, priors, prototypes, sift = map(arguments.pop, ("head", "scores", "priors", "prototypes", "sift"))
-        layout = arguments["layout"]
-        explicit = []
-        for name in YIELDING_KEYWORDS:
-            if isinstance(arguments[name], LayoutDefault):
-                del arguments[name]
-            elif layout in WITH_DEFAULTS and arguments[name] is not None:
-                explicit.append(name)
-        if explicit:
-            arguments["explicit_defaults"] = tuple(explicit)
+        _leave_defaults_to_layout(arguments)
         super().__init__(arguments)
         if not (sift is None or isinstance(sift, (bool, np.bool_))):
             raise invalid_argument(f"sift must be True, False or None, but is {sift!r}")
         self._sift = None if sift is None else bool(sift)
 
-        are_maps = layout == "yolov8_strides" and isinstance(head, (list, tuple))
+        are_maps = arguments["layout"] == "yolov8_strides" and isinstance(head, (list, tuple))
         if not are_maps:
             head, scores = [head], [] if scores is None else [scores]
         elif not (head and isinstance(scores, (list, tuple)) and len(scores) == len(head)):
@@ -58,13 +49,14 @@ class _HeadCall(Call[Result]):
             [_sift.to_array_in_place(each, "head") for each in head],
             [_sift.to_array_in_place(each, "scores") for each in scores],
             None if priors is None else _sift.to_array_in_place(priors, "priors"),
-            None if prototypes is None else to_array(prototypes, "prototypes", keeps_int8=True),
+            None if prototypes is None else to_array(prototypes, "prototypes", is_head=True),
             are_maps,
         )
         if operator.length_hint(arguments["image_wh"], 1) == 0 and tuple(self._inputs.boxes[0].shape[:1]) != (0,):
             raise invalid_argument("image_wh is empty; give one (width, height) for all images, or one for each")
 
     def failure(self, error: Error) -> Error:
+        """The server counts the anchors of a sifted head, so its error is renumbered to those of the whole head."""
         error = super().failure(error)
         if self._anchors is None or error.frame is None or error.row is None:
             return error
@@ -76,10 +68,11 @@ class _HeadCall(Call[Result]):
         inputs, self._inputs = self._inputs, None
         assert inputs is not None
         sifted = None
+        # The server reads a head in shared memory in place, sooner than the client could sift it.
         if self._sift or (self._sift is None and not _is_shared((inputs.scores or inputs.boxes)[0], memory)):
             sifted = _sift.sift(inputs, self.options, only_where_it_pays=self._sift is None)
         if sifted is None:
-            self.tensors = _whole(inputs)
+            self.tensors = _unsifted(inputs)
         else:
             self.tensors, self.options, self._anchors = sifted
         if inputs.prototypes is not None:
@@ -129,7 +122,20 @@ class SceneCall(_HeadCall[Detections]):
         return self._read_images(reply)[0]
 
 
+def _leave_defaults_to_layout(arguments: dict[str, Any]) -> None:
+    """Removes the keywords that the layout is to set, and names in `explicit_defaults` those that the caller gave."""
+    explicit = []
+    for name in LAYOUT_KEYWORDS:
+        if isinstance(arguments[name], LayoutDefault):
+            del arguments[name]
+        elif arguments["layout"] in LAYOUTS_WITH_DEFAULTS and arguments[name] is not None:
+            explicit.append(name)
+    if explicit:
+        arguments["explicit_defaults"] = tuple(explicit)
+
+
 def _read_masks(reply: Reply, masks: Any) -> list[Any]:
+    """One image's masks: COCO dicts for RLE, or (x, y, pixels) for crops, whose pixels come end to end."""
     if not masks.HasField("windows"):
         return [{"size": [masks.image_size.height, masks.image_size.width], "counts": counts} for counts in masks.rle]
     windows, pixels = reply.integers(masks.windows).reshape(-1, 4), reply.array(masks.pixels)
@@ -137,9 +143,9 @@ def _read_masks(reply: Reply, masks: Any) -> list[Any]:
     return [(x, y, piece.reshape(height, width)) for (x, y, width, height), piece in zip(windows.tolist(), pieces)]
 
 
-def _whole(inputs: _sift.Inputs) -> Tensors:
-    boxes = [to_array(each, "head", keeps_int8=True) for each in inputs.boxes]
-    scores = [to_array(each, "scores", keeps_int8=True) for each in inputs.scores]
+def _unsifted(inputs: _sift.Inputs) -> Tensors:
+    boxes = [to_array(each, "head", is_head=True) for each in inputs.boxes]
+    scores = [to_array(each, "scores", is_head=True) for each in inputs.scores]
     tensors: dict[str, Any] = {} if inputs.priors is None else {"priors": to_array(inputs.priors, "priors")}
     if inputs.are_maps:
         tensors["maps"] = [{"boxes": box_map, "scores": class_map} for box_map, class_map in zip(boxes, scores)]

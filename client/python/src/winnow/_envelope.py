@@ -18,7 +18,7 @@ _ANSWER_NAMES = {f.number: f.name for f in _wire.StreamResponse.DESCRIPTOR.field
 
 
 class Answer(NamedTuple):
-    field: str | None  # Which operation's it is.
+    field: str | None  # The operation that answered, such as "nms".
     response: _protobuf.Bytes
 
 
@@ -29,13 +29,13 @@ def header(message_id: int, timeout_seconds: float | None, field: str, length: i
 
 
 def with_timeout(message: bytes, timeout_seconds: float) -> bytes:
-    """Of a field that comes twice, protobuf takes the last."""
+    """The message with a new timeout appended, which works because protobuf takes a field's last value."""
     encoded: bytes = _wire.StreamRequest(timeout_seconds=timeout_seconds).SerializeToString()
     return message + encoded
 
 
 def unwrap(reply: bytes) -> tuple[int, Answer | Error]:
-    """The id, and what the unary call would have ended with. Raises if the reply belongs to no message."""
+    """The id of the message that a reply answers, and its answer or error. Raises if it answers no message."""
     reply, large_answer = _without_large_answer(reply)
     response = _wire.StreamResponse.FromString(reply)
     field = response.WhichOneof("response")

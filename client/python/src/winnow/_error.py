@@ -33,7 +33,7 @@ class Error(Exception):
         self.row = int(row) if row else None
         self.option = ""
         self.cause: str = cause
-        self._is_answer = False  # It came with details, so the server has finished with the call.
+        self._is_answer = False  # True if the server sent details, which proves that it has finished with the call.
 
     def __str__(self) -> str:
         return self.message

@@ -23,7 +23,7 @@ _refusal: str | None = None
 
 
 def abandon(channel: object) -> None:
-    """For a channel inherited from the parent: closing or freeing it here would touch the parent's connection."""
+    """Keeps an inherited channel for ever, since closing or freeing it would touch the parent's connection."""
     _never_released.append(channel)
 
 

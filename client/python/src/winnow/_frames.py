@@ -22,7 +22,7 @@ _HINTS = {
 def one(
     boxes: object, scores: object, classes: object, box_format: str, place: str = "", hint: str = _HINTS["frame"]
 ) -> Frame:
-    """`place` and `hint` begin and end its error messages."""
+    """One frame, with its ranks checked. An error message begins with `place` and ends with `hint`."""
     frame = {"boxes": to_array(boxes, place + "boxes"), "scores": to_array(scores, place + "scores")}
     if classes is not None:
         frame["classes"] = to_array(classes, place + "classes")
@@ -51,7 +51,7 @@ def many(boxes: object, scores: object, classes: object, box_format: str, part: 
 
 
 def tiled(boxes: object, scores: object, classes: object, box_format: str, offsets: object, rows: object) -> Frame:
-    """Without `rows`, the first three have an entry for each tile."""
+    """One frame made of tiles. Without `rows`, `boxes`, `scores` and `classes` have an entry for each tile."""
     if offsets is None:
         raise invalid_argument("tile_rows needs tile_offsets")
     if rows is None:
@@ -74,7 +74,7 @@ def tiled(boxes: object, scores: object, classes: object, box_format: str, offse
 
 
 def _joined(tiles: list[Frame]) -> Frame:
-    """The server sees only the totals, in which one tile's missing row could hide behind another's extra one."""
+    """Joins the tiles' arrays. It checks each tile, since wrong lengths could cancel out in the server's totals."""
     columns = next((tile["boxes"].shape[1] for tile in tiles if len(tile["boxes"])), None)
     with_classes = any("classes" in tile for tile in tiles)
     for i, tile in enumerate(tiles):

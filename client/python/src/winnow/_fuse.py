@@ -25,6 +25,7 @@ class FuseCall(Call[FuseResult]):
         self.tensors = {"models": [*models]}
 
     def _result_sizes(self, tensors: Any) -> list[int]:
+        # Each row may become a cluster, with a box, a score and a class, and each has its cluster's number.
         return [row_bytes * sum(self._rows) for row_bytes in (16, 4, 8, 4)]
 
     def _decode(self, reply: Reply) -> FuseResult:

@@ -1,4 +1,4 @@
-"""Defaults that the layout decides, and errors that name the keyword which the caller meant."""
+"""Errors that name the keyword which the caller meant."""
 
 from __future__ import annotations
 
@@ -24,23 +24,6 @@ _OTHER_NAMES = {
 }
 
 
-class LayoutDefault:
-    """Marks the default of a keyword that the layout decides. It equals the value that most layouts give it."""
-
-
-class _Name(LayoutDefault, str):
-    pass
-
-
-class _Off(LayoutDefault, int):
-    def __repr__(self) -> str:
-        return "False"
-
-
-OFF: Any = _Off()
-NO_ACTIVATION, LETTERBOX, XYXY = _Name("none"), _Name("letterbox"), _Name("xyxy")
-
-
 def unknown_keyword(name: str, known: Collection[str]) -> TypeError:
     meant = [ours for ours in known if name in _OTHER_NAMES.get(ours, ())] or difflib.get_close_matches(name, known, 1)
     return TypeError(
@@ -49,6 +32,7 @@ def unknown_keyword(name: str, known: Collection[str]) -> TypeError:
 
 
 def suggesting_keywords(function: Function) -> Function:
+    """Makes a function answer an unknown keyword with `unknown_keyword`, at no cost to a correct call."""
     known = inspect.signature(function).parameters.keys()
 
     @functools.wraps(function)

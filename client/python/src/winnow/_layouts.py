@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Layout(NamedTuple):
-    first_score: int = 0
-    last_columns: int = 0  # That are neither scores nor extras, besides an angle.
+    first_score: int = 0  # The column of the first class's score.
+    last_columns: int = 0  # How many columns after the scores are neither extras nor an angle.
     objectness: int | None = None  # The column by which every score is multiplied.
-    one_score: bool = False  # It has no column for each class, and extras only if they are asked for.
+    one_score: bool = False  # A row has one score and a class, in place of a score for each class.
     scores_apart: bool = False  # The scores are a tensor of their own, without extras.
     has_grids: bool = False
     has_priors: bool = False
@@ -34,7 +34,24 @@ LAYOUTS = {
     "priors": Layout(scores_apart=True, has_priors=True),
 }
 
-#: The keywords that a layout may set, and the layouts that do. Only these are sent `explicit_defaults`, which a server
-#: that predates them would refuse.
-YIELDING_KEYWORDS = ("activation", "multi_label", "normalized", "resize", "box_format")
-WITH_DEFAULTS = ("detr", "rtdetr", "yolox", "priors")
+#: The keywords whose default a layout may set. A request names in `explicit_defaults` those that its caller gave.
+LAYOUT_KEYWORDS = ("activation", "multi_label", "normalized", "resize", "box_format")
+#: Only requests for these layouts have `explicit_defaults`, since a 0.1.0 server would refuse the field.
+LAYOUTS_WITH_DEFAULTS = ("detr", "rtdetr", "yolox", "priors")
+
+
+class LayoutDefault:
+    """Marks the default of a keyword that the layout decides. It equals the value that most layouts give it."""
+
+
+class _Name(LayoutDefault, str):
+    pass
+
+
+class _Off(LayoutDefault, int):
+    def __repr__(self) -> str:
+        return "False"
+
+
+OFF: Any = _Off()
+NO_ACTIVATION, LETTERBOX, XYXY = _Name("none"), _Name("letterbox"), _Name("xyxy")

@@ -30,7 +30,7 @@ class Loan:
         self.places: dict[int, Place] = {}  # By the id of the array.
         self.result_room: Place | None = None
         self.scratch: Region | None = None
-        self.may_be_in_use = False  # By an attempt that the server never answered.
+        self.may_be_in_use = False  # True once an attempt has gone unanswered: the server may still use the scratch.
         self._memory = memory
         self._regions: dict[bytes, Region] = {}  # Holding them keeps them registered until the call ends.
         self._has_registered_again = False
@@ -56,7 +56,7 @@ class Loan:
             self._fill(self.scratch, ordinary.values(), result_bytes > 0)
 
     def recover(self, error: Error, seconds: float | None) -> bool:
-        """Gives whether the error made it register the regions again, which it does only once."""
+        """After NOT_FOUND, as from a restarted server, registers the regions again, once. True if that worked."""
         if error.code != StatusCode.NOT_FOUND or not self._regions or self._has_registered_again:
             return False
         self._has_registered_again = True
@@ -77,7 +77,7 @@ class Loan:
         )
 
     def end(self, *, answered: bool) -> None:
-        """Only the first call counts, even if two threads race."""
+        """Lets go of the regions, and returns the scratch. Only the first `end` counts, even if two threads race."""
         regions, self._regions, scratch = self._regions, {}, self.scratch
         if scratch is not None and regions.pop(scratch.name, None) is not None:
             self._memory.return_scratch(scratch, is_reusable=answered and not self.may_be_in_use)

@@ -6,7 +6,6 @@ leaves a field unset. Ranges are the server's to check.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -18,7 +17,7 @@ from . import _wire
 from ._arrays import to_array, widen_bfloat16
 from ._error import Error, invalid_argument
 from ._keywords import unknown_keyword
-from ._scalars import to_float, to_int
+from ._scalars import to_bool, to_float, to_int
 
 # The keywords that are not named after their fields.
 _FIELDS = {
@@ -32,6 +31,7 @@ _UNSENT_DEFAULTS = {"sigma": 0.5, "clip": True}
 
 
 def encode(request_class: Any, keywords: dict[str, Any]) -> bytes:
+    """The encoded options. They are cached where every value is immutable."""
     try:
         return _encode_constants(request_class, tuple(keywords), *keywords.values())
     except TypeError:  # A value has no hash, or is not constant.
@@ -56,7 +56,8 @@ def _encode(request_class: Any, keywords: Iterable[tuple[str, object]]) -> bytes
     request = request_class()
     for keyword, value in keywords:
         path, field = _find_field(request_class, keyword)
-        if value is not None or (field.enum_type is not None and field.containing_oneof is None):  # Not `optional`.
+        # Only an `optional` enum, which has a oneof, can be left unset. For any other, `_set` refuses None.
+        if value is not None or (field.enum_type is not None and field.containing_oneof is None):
             try:
                 _set(functools.reduce(getattr, path, request), field, keyword, value)
             except Error as error:
@@ -91,15 +92,8 @@ def _set(message: Any, field: Any, keyword: str, value: object) -> None:
     convert = _enum(field.enum_type.name).number if field.enum_type is not None else _SCALARS[field.type]
     target = getattr(message, field.name)
     if not isinstance(target, (int, float)):  # The field is repeated.
-        listed: Any = list(value) if isinstance(value, Iterable) and not hasattr(value, "shape") else value
-        items = (
-            listed if field.type == field.TYPE_STRING else widen_bfloat16(to_array(listed, keyword)).ravel().tolist()
-        )
-        if np.asarray(listed if not hasattr(listed, "tolist") else listed.tolist()).dtype == bool:
-            raise invalid_argument(f"{keyword} must hold numbers, and not a mask of True and False")
+        items: Any = value if field.type == field.TYPE_STRING else _to_numbers(value, keyword)
         target.extend(convert(_whole(item), f"each number of {keyword}") for item in items)
-        if not target:
-            raise invalid_argument(f"{keyword} is empty; None leaves it unset")
         return
     # "unknown invalid" would read oddly.
     number = convert(value, "setting of invalid" if keyword == "invalid" else keyword)
@@ -107,8 +101,22 @@ def _set(message: Any, field: Any, keyword: str, value: object) -> None:
         setattr(message, field.name, number)
 
 
+def _to_numbers(value: object, keyword: str) -> list[Any]:
+    """The numbers of a keyword that takes a list of them. A lone number is a list of one."""
+    listed: Any = list(value) if isinstance(value, Iterable) and not hasattr(value, "shape") else value
+    numbers = widen_bfloat16(to_array(listed, keyword))
+    if numbers.size == 0:
+        raise invalid_argument(f"{keyword} is empty; None leaves it unset")
+    if numbers.ndim > 1:
+        raise invalid_argument(f"{keyword} has shape {list(numbers.shape)}, but must be a number or a flat list")
+    if np.asarray(listed.tolist() if hasattr(listed, "tolist") else listed).dtype == bool:
+        raise invalid_argument(f"{keyword} must hold numbers, and not a mask of True and False")
+    items: list[Any] = numbers.ravel().tolist()
+    return items
+
+
 def _write_sizes(target: Any, keyword: str, value: object) -> None:
-    """To one ImageSize or a list of them. Whole floats pass too, since a size often comes out of a float tensor."""
+    """Fills one ImageSize or a list of them. Whole floats pass, since a size often comes out of a float tensor."""
     many = hasattr(target, "add")
     sizes = widen_bfloat16(to_array(value, keyword))
     is_list = sizes.shape[1:] == (2,) or sizes.shape == (0,)
@@ -136,7 +144,7 @@ def _write_class_thresholds(per_class: Any, keyword: str, table: object) -> None
 
 
 def _write_rows(target: Any, keyword: str, value: object, kind: Any) -> None:
-    """To a message of plain numbers, or a list of them, each from a row that has its fields in order."""
+    """Fills a message of plain numbers, or a list of such, each from a row that has its fields in order."""
     many, fields = hasattr(target, "add"), kind.fields
     rows = widen_bfloat16(to_array(value, keyword))
     if rows.size == 0 and keyword == "tile_offsets":
@@ -161,24 +169,18 @@ def _write_nms_options(options: Any, keyword: str, keywords: object) -> None:
 
 
 def _whole(number: Any) -> Any:
-    """Detectors often give classes as floats, and so do the numbers taken from them."""
+    """A whole float as an int, since detectors often give classes as floats. Any other value is unchanged."""
     return int(number) if isinstance(number, (float, np.floating)) and float(number).is_integer() else number
 
 
 def _to_int32(value: object, keyword: str) -> int:
-    """The server refuses either end of the range."""
+    """Clamps to int32. No option allows either end of that range, so the server still refuses the value."""
     return min(max(to_int(value, keyword), -(2**31)), 2**31 - 1)
-
-
-def _to_bool(value: object, keyword: str) -> bool:
-    with contextlib.suppress(ValueError, RuntimeError):  # An array of several numbers has no truth.
-        return bool(value)
-    raise invalid_argument(f"{keyword} must be True or False, but is {value!r}")
 
 
 _enum = functools.cache(_wire.Enum)
 _SCALARS: dict[int, Callable[[object, str], Any]] = {
-    FieldDescriptor.TYPE_BOOL: _to_bool,
+    FieldDescriptor.TYPE_BOOL: to_bool,
     FieldDescriptor.TYPE_FLOAT: to_float,
     FieldDescriptor.TYPE_DOUBLE: to_float,
     FieldDescriptor.TYPE_INT32: _to_int32,

@@ -2,7 +2,7 @@
 
 A message is unsent, sent on one leg, which is one RPC, or pausing after a failed attempt. At most one leg takes new
 messages. When its server is busy or gone it is retired, and the next leg goes to the next replica. One thread keeps
-time, and one reads each leg. docs/api.md has the policy, which the C++ client follows too.
+time, and one reads each leg. docs/grpc.md has the policy, which the C++ client follows too.
 """
 
 from __future__ import annotations
@@ -55,7 +55,7 @@ class _Message:
     id: int
     call: Call[Any]
     encoded: bytes = b""
-    timeout: float | None = None  # The one in `encoded`.
+    timeout: float | None = None  # The timeout that is written in `encoded`.
     future: Future[Any] = field(default_factory=Future)
     made_at: float = field(default_factory=time.monotonic)
     leg: _Leg | None = None
@@ -70,7 +70,7 @@ class _Message:
         return _envelope.header(self.id, self.timeout, self.call.rpc.stream_field, request_size)
 
     def to_send(self) -> bytes | None:
-        """None once it has expired. A new timeout takes another copy, so it gets one only after a long wait."""
+        """The bytes to send, or None if expired. Updating the timeout copies them, so only a long wait does that."""
         if self.timeout is None:
             return self.encoded
         seconds = self.deadline - time.monotonic()
@@ -79,7 +79,7 @@ class _Message:
         return self.encoded if seconds > 0.9 * self.timeout else _envelope.with_timeout(self.encoded, seconds)
 
     def settle(self, outcome: _envelope.Answer | Error) -> None:
-        """Runs the caller's callbacks, so no lock may be held."""
+        """Completes the future. That runs the caller's callbacks, so no lock may be held."""
         result: Any
         try:
             # Messages may share an error, but each needs a traceback of its own.
@@ -122,13 +122,13 @@ class Pipeline:
         self._ids = itertools.count(1)
 
         self._lock = threading.RLock()  # Guards all that follows.
-        self._settled = threading.Condition(self._lock)  # Callers wait on this,
-        self._sendable = threading.Condition(self._lock)  # gRPC's sending thread on this,
-        self._due = threading.Condition(self._lock)  # and the timekeeper on this.
+        self._settled = threading.Condition(self._lock)  # Callers wait on this for room, or for the last answer.
+        self._sendable = threading.Condition(self._lock)  # gRPC's sending thread waits on this for a message.
+        self._due = threading.Condition(self._lock)  # The timekeeper waits on this.
         self._unsent: OrderedDict[int, _Message] = OrderedDict()
         self._sent: dict[int, _Message] = {}
         self._pausing: dict[int, _Message] = {}
-        self._unsettled: dict[int, _Message] = {}  # All of those, and any whose outcome is on its way to its future.
+        self._unsettled: dict[int, _Message] = {}  # Every message whose future is not done.
         self._legs: dict[_Leg, _Worker] = {}
         self._current: _Leg | None = None
         self._timekeeper: _Worker | None = None
@@ -231,7 +231,10 @@ class Pipeline:
             return None
 
     def _expire(self, now: float) -> list[_Message]:
-        """The server may be frozen, so a leg is given up if no other message needs it, or if it is stuck."""
+        """Withdraws and gives the messages that are past their deadline.
+
+        Their server may be frozen, so their leg is cancelled if no other message needs it, or if its write is stuck.
+        """
         expired = [message for message in self._unsettled.values() if message.deadline <= now]
         others = [message for message in self._unsettled.values() if message.deadline > now]
         self._next_expiry = min((message.deadline for message in others), default=math.inf)
@@ -254,12 +257,12 @@ class Pipeline:
             leg.rpc.cancel()
 
     def _end_pauses(self, now: float) -> float:
-        """Gives the time at which the next one ends."""
+        """Queues the messages whose pause is over, and gives the time at which the next pause ends."""
         self._queue_again([message for message in self._pausing.values() if message.resume_at <= now])
         return min((message.resume_at for message in self._pausing.values()), default=math.inf)
 
     def _tend_legs(self, now: float) -> float:
-        """Gives the time at which to look again."""
+        """Retires an old leg, opens a leg if messages need one, and gives the time at which the current one retires."""
         if self._current is not None and now >= self._current.retire_at:
             self._retire(self._current)
         if self._current is None and self._may_send():
@@ -333,14 +336,14 @@ class Pipeline:
         message.settle(outcome)
 
     def _end(self, leg: _Leg, ending: Error) -> list[_Message]:
-        """Queues again what may yet succeed, and gives the rest."""
+        """After a leg has ended, queues again the messages that may yet succeed, and gives those that have failed."""
         sent = [message for message in self._sent.values() if message.leg is leg]
         for message in sent:
             message.call.lose_attempt()
         if leg.given_up:
             self._queue_again(sent)
             return []
-        # A leg that never worked stands for all that waits, or else an absent server would be tried for ever.
+        # If the leg never got a reply, unsent messages fail with it. Else an absent server would be tried for ever.
         waiting = list(self._unsent.values()) if leg is self._current and not leg.answered else []
         self._retire(leg)
         if ending.code == StatusCode.RESOURCE_EXHAUSTED and (suspects := sent or waiting):
@@ -355,7 +358,7 @@ class Pipeline:
         return sent + waiting
 
     def _spend_attempt(self, messages: list[_Message]) -> list[_Message]:
-        """Makes them pause, and gives those that have had their last attempt."""
+        """Counts a failure for each message. Gives those that are out of attempts, and makes the others pause."""
         # Messages that fail together return together, and so stay in order.
         resume_at = functools.cache(lambda failures: time.monotonic() + backoff_seconds(failures))
         for message in messages:

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Mapping
 
-# What gRPC can use. Left to itself, it would take a password with a slash for an address, and put that in its messages.
+# The proxy URLs that gRPC parses rightly. It would take a password with a slash for an address, and print it in errors.
 _URL = re.compile(r"http://(?:[^/?#@]*@)?(?P<address>[^/?#@]+)(?:[/?#][^@]*)?")
 _THIS_MACHINE = ("127.0.0.0/8", "0.0.0.0/32", "::/127")
 
@@ -15,8 +15,8 @@ _THIS_MACHINE = ("127.0.0.0/8", "0.0.0.0/32", "::/127")
 def describe_proxy(host: str | None, options: Mapping[str, int | str]) -> str | None:
     """The proxy for a target's one host, by gRPC's rules and without its user and password, or None to go direct.
 
-    A proxy cannot reach this machine's loopback or sockets, and a tunnel leads to one address. So those and lists have
-    none, but for loopback where the channel's options ask for it.
+    A proxy cannot reach this machine's loopback or sockets, and a tunnel leads to one address. So such targets, and
+    lists of addresses, go direct. Loopback uses the proxy only if the channel's options ask for it.
     """
     if host is None or options.get("grpc.enable_http_proxy") == 0:
         return None

@@ -33,7 +33,7 @@ class Place(NamedTuple):
 
 
 class Region(mmap.mmap):
-    """The mapping itself, so that every array in it keeps it alive and registered."""
+    """A region is its own mmap, so that every array in it keeps it alive and registered."""
 
     name: bytes
     address: int
@@ -58,7 +58,7 @@ class Region(mmap.mmap):
         return region
 
     def register(self, path: str, token: str, seconds: float | None) -> None:
-        """On a new connection, which replaces any earlier one if it succeeds."""
+        """Hands the memfd to the server on a new connection, which on success replaces any earlier connection."""
         assert self._file is not None
         request = _wire.RegisterRegionRequest(region=self.name, token=token).SerializeToString()
         with contextlib.ExitStack() as unless_registered:

@@ -38,7 +38,7 @@ class Reply:
         return widen_bfloat16(array) if array.dtype is BFLOAT16 else array.copy()
 
     def integers(self, tensor: Any) -> NDArray[np.int64]:
-        """The same for a list of integers, as int64."""
+        """A flat, writable int64 array of a tensor of integers."""
         return self._elements(tensor).astype(_INT64)
 
     def execution(self) -> Execution:
@@ -55,7 +55,7 @@ class Reply:
         return np.frombuffer(tensor.data or self._referenced_bytes(tensor.shared), DTYPES[tensor.dtype])
 
     def _referenced_bytes(self, shared: Any) -> memoryview:
-        """A reference without a region is to the reply itself."""
+        """The bytes that a SharedBytes names: in shared memory, or without a region in the encoded reply."""
         source = self._room if shared.region else self._encoded
         if source is None or (isinstance(source, Region) and source.name != shared.region):
             raise ValueError("a tensor lies outside the room that the call gave")

@@ -37,7 +37,7 @@ def arrays_in(tensors: Tensors) -> Iterator[NDArray[Any]]:
 
 
 def append(pieces: list[Any], size: int, fields: Fields, tensors: Tensors, places: Mapping[int, Place]) -> int:
-    """Appends the tensors of a message with these fields to pieces of `size` bytes, and gives their new size.
+    """Appends a message's encoded tensors to `pieces`, which hold `size` bytes, and gives the total.
 
     `places` has the arrays that go by reference, by their id.
     """

@@ -59,9 +59,8 @@ class Detections:
     truncated: bool  # One of the three caps removed something.
     dropped: int  # How many invalid candidates were left out.
     execution: Execution
-    keypoints: NDArray[np.float32] | None = (
-        None  # With keypoint_shape, [k, *keypoint_shape], in the pixels of the boxes.
-    )
+    # With keypoint_shape, [k, *keypoint_shape], in the pixels of the boxes.
+    keypoints: NDArray[np.float32] | None = None
     tiles: NDArray[np.int64] | None = None  # From detect_scene: the tile of each.
     # With prototypes. For "rle", a COCO dict for each; for "crops", (x, y, uint8 [height, width]) for each.
     masks: list[Any] | None = None
@@ -89,7 +88,7 @@ class FuseResult:
 
 @dataclass(frozen=True)
 class Limits:
-    """Each is a flag of winnow-server with the same name."""
+    """A server's limits. Each is set by the flag of winnow-server that has its name."""
 
     max_message_bytes: int
     max_boxes_per_frame: int
@@ -100,7 +99,7 @@ class Limits:
     max_stream_in_flight: int
     max_soft_boxes_per_frame: int
     max_shared_bytes: int = 0  # 0 if the server takes no shared memory.
-    max_mask_pixels: int = 0  # 0 if it predates masks.
+    max_mask_pixels: int = 0  # 0 if the server predates masks.
 
 
 @dataclass(frozen=True)

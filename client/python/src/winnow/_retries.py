@@ -1,4 +1,4 @@
-"""Which failures are tried again, and when. docs/api.md has the policy, which the C++ client follows too.
+"""Which failures are tried again, and when. docs/operations.md has the policy, which the C++ client follows too.
 
 gRPC's own retry policy goes by the status code alone, and so cannot tell a call that the server dropped from one that
 it refused: both are RESOURCE_EXHAUSTED.
@@ -23,7 +23,7 @@ _MOST_TOKENS = 2000
 
 
 def backoff_seconds(failures: int) -> float:
-    """With jitter, so that callers do not return together."""
+    """The pause after so many failures. It has jitter, so that callers do not return together."""
     return _FIRST_BACKOFF_SECONDS * 3.0 ** (failures - 1) * random.uniform(0.8, 1.2)
 
 
@@ -42,7 +42,7 @@ class RetryBudget:
             self._tokens += 1
 
     def add_failure(self) -> bool:
-        """Gives whether it may be retried."""
+        """Counts a failure, and gives whether the budget still allows a retry."""
         self._tokens = max(self._tokens - 2, 0)
         return self._tokens > _MOST_TOKENS / 2
 

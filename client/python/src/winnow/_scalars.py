@@ -1,4 +1,4 @@
-"""Numeric arguments as plain Python numbers. Their ranges are the server's to check."""
+"""Single arguments as plain Python values. Their ranges are the server's to check."""
 
 from __future__ import annotations
 
@@ -13,6 +13,13 @@ from ._error import invalid_argument
 
 # gRPC overflows on a far deadline and fails the call at once.
 _FOREVER_SECONDS = 1e8
+
+
+def to_bool(value: object, name: str) -> bool:
+    if not isinstance(value, (str, bytes)):  # bool("False") is True.
+        with contextlib.suppress(ValueError, RuntimeError):  # An array of several numbers is neither true nor false.
+            return bool(value)
+    raise invalid_argument(f"{name} must be True or False, but is {value!r}")
 
 
 def to_float(value: Any, name: str) -> float:
@@ -34,7 +41,7 @@ def to_int(value: Any, name: str) -> int:
 
 
 def to_seconds(timeout: Any) -> float | None:
-    """None is no limit."""
+    """A timeout in seconds, or None if it is so long as to be no limit."""
     seconds = to_float(timeout, "timeout")
     if math.isnan(seconds):
         raise invalid_argument("timeout is NaN")

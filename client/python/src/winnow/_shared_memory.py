@@ -45,7 +45,7 @@ class SharedMemory:
         return SharedMemory, (self.path, self._token)
 
     def _start_afresh(self) -> None:
-        """Also in a forked child, whose parent goes on using the scratch regions and may hold the locks."""
+        """Makes new locks and an empty pool. A forked child needs both, since its parent goes on using the old."""
         self._registering = threading.Lock()
         self._lock = threading.Lock()  # Guards changes to `_arrays`, `_closed` and all that follows.
         self._scratch: weakref.WeakValueDictionary[bytes, Region] = weakref.WeakValueDictionary()  # Idle or lent.
@@ -61,7 +61,7 @@ class SharedMemory:
             region.unregister()
 
     def register_again(self, regions: Iterable[Region], seconds: float | None) -> None:
-        """For a server that has restarted. Regions that it has already, from this process or another, are left."""
+        """Registers regions with a server that has restarted. It is no error if the server has one already."""
         with self._registering:
             for region in regions:
                 try:
@@ -178,7 +178,7 @@ def _to_shape(shape: Any) -> tuple[int, ...]:
 
 
 def _to_dtype(dtype: Any) -> np.dtype[Any]:
-    """Any other type would be converted for each call, and so could not go by reference."""
+    """Allows only the types of the wire. Any other would be converted for each call, and not go by reference."""
     try:
         element: np.dtype[Any] = np.dtype(dtype)
         if element in DTYPE_NUMBERS or element.name == "bfloat16":

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ._arrays import BFLOAT16, to_array, widen_bfloat16
 from ._sift_grids import cells_of
-from ._sift_plan import Outline, Pair, Plan, plan_for
+from ._sift_plan import Outline, Plan, Quantization, plan_for
 from ._sift_rows import NumpyRows, QuantizedRows, Rows, TorchRows
 
 # A smaller head is sent sooner than it is sifted.
@@ -23,10 +23,10 @@ _LEAST_PAYING_BYTES = 64 * 1024
 class Inputs(NamedTuple):
     """The tensors of a call, from `to_array_in_place`."""
 
-    boxes: list[Any]  # The head, unless they are maps.
+    boxes: list[Any]  # The one head, or with `are_maps` a box map for each stride.
     scores: list[Any]
     priors: Any
-    prototypes: Any  # They go whole.
+    prototypes: Any  # Prototypes are never sifted.
     are_maps: bool
 
 
@@ -45,11 +45,11 @@ def to_array_in_place(value: Any, name: str) -> Any:
             value.dtype in (torch.int8, torch.uint8) or (value.is_floating_point() and value.element_size() > 1)
         ):
             return value
-    return to_array(value, name, keeps_int8=True)
+    return to_array(value, name, is_head=True)
 
 
 def sift(inputs: Inputs, options: bytes, *, only_where_it_pays: bool) -> Sifted | None:
-    """None means that the tensors should go whole."""
+    """The anchors that may matter, as a smaller head with its own options, or None if the head should go whole."""
     boxes, scores, priors, prototypes, are_maps = inputs
     tensors = [*boxes, *scores]
     if not all(map(_can_be_read, tensors)) or not (priors is None or _can_be_read(priors)):
@@ -64,12 +64,13 @@ def sift(inputs: Inputs, options: bytes, *, only_where_it_pays: bool) -> Sifted 
         return None
 
     orders = [plan.boxes_last] * count + [plan.channels_last] * len(scores)
-    rows = list(map(_rows_of, tensors, orders, plan.pairs))
+    rows = list(map(_rows_of, tensors, orders, plan.quantizations))
     flags = [_flag(each, plan) for each in rows[-count:]]
     may_matter = flags[0] if count == 1 else np.concatenate(flags, 1)
     flagged = [may_matter[image].nonzero()[0] for image in range(len(may_matter))]
-    # Bytes are sent as float32, so a quarter of their anchors is as much as all.
-    kept, whole = max(1, *map(len, flagged)), may_matter.shape[1] / (1 if plan.pairs[len(rows) - 1] is None else 4)
+    # Quantized anchors are sent as float32 once sifted, so a quarter of them weighs as much as the whole head.
+    whole = may_matter.shape[1] / (1 if plan.quantizations[len(rows) - 1] is None else 4)
+    kept = max(1, *map(len, flagged))
     if kept >= whole or (only_where_it_pays and kept > whole / 2):
         return None
 
@@ -93,7 +94,7 @@ def sift(inputs: Inputs, options: bytes, *, only_where_it_pays: bool) -> Sifted 
 
 
 def _take(levels: Sequence[Rows], lengths: Sequence[int], anchors: NDArray[np.int64]) -> NDArray[Any]:
-    """The anchors count through the levels, which have these lengths."""
+    """The rows of these anchors, which are numbered through all levels. `lengths` has each level's anchor count."""
     taken, first = levels[0].take(anchors if len(levels) == 1 else anchors.clip(0, lengths[0] - 1)), lengths[0]
     for level, length in zip(levels[1:], lengths[1:]):
         own = level.take((anchors - first).clip(0, length - 1))
@@ -123,11 +124,11 @@ def _is_on_gpu(tensor: Any) -> bool:
     return bool(tensor.is_cuda)
 
 
-def _rows_of(value: Any, channels_last: bool, pair: Pair | None) -> Rows:
+def _rows_of(value: Any, channels_last: bool, quantization: Quantization | None) -> Rows:
     if value.ndim == 4:  # A map, whose cells are its anchors.
         value = value.reshape(len(value), -1, value.shape[3]) if channels_last else value.reshape(*value.shape[:2], -1)
     rows = NumpyRows(value, channels_last) if isinstance(value, np.ndarray) else TorchRows(value, channels_last)
-    return rows if pair is None else QuantizedRows(rows, *pair)
+    return rows if quantization is None else QuantizedRows(rows, *quantization)
 
 
 def _can_be_read(value: Any) -> bool:

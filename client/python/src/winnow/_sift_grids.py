@@ -1,4 +1,7 @@
-"""The grids of the layouts that have one for each stride. It mirrors types/levels.cc, but gives up sooner."""
+"""The grids of the layouts that have one for each stride. It mirrors types/levels.cc.
+
+Where the shapes do not plainly fit, these functions give None: the head then goes whole, and the server judges it.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ class Grid(NamedTuple):
 
 
 def grids_of_list(options: Any, anchors: int) -> tuple[Grid, ...] | None:
-    """For a head that lists the cells of all grids in turn. None unless they plainly fit."""
+    """The grids of a head that lists the cells of all its grids in turn."""
     strides, network = options.strides or _USUAL_STRIDES, options.network_size
     if min(strides) < 1 or len(strides) > _MOST_GRIDS:
         return None
@@ -28,7 +31,7 @@ def grids_of_list(options: Any, anchors: int) -> tuple[Grid, ...] | None:
 
 
 def grids_of_maps(options: Any, sizes: Sequence[tuple[int, ...]]) -> tuple[Grid, ...] | None:
-    """`sizes` are the rows and columns of each map. None unless they plainly fit."""
+    """The grids of a head that has a map for each. `sizes` are the rows and columns of each map."""
     strides = options.strides or _USUAL_STRIDES
     width, height = sizes[0][1] * strides[0], sizes[0][0] * strides[0]
     if options.HasField("network_size"):

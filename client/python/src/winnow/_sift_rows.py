@@ -1,4 +1,4 @@
-"""The three things that sifting does to a whole head [images, anchors, channels], with NumPy or on a tensor's GPU."""
+"""How sifting reads a head [images, anchors, channels]: `greatest`, `least` and `take`, with NumPy or on a GPU."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ class NumpyRows:
         self._rows = array if channels_last else array.transpose(0, 2, 1)
 
     def greatest(self, spans: Sequence[slice]) -> Sequence[Floats]:
-        """Of each span of columns, and NaN where it has one."""
+        """Each anchor's greatest number in each span of columns, or NaN if the span holds one."""
         return [_extreme(self._rows[:, :, span], greatest=True) for span in spans]
 
     def least(self, span: slice) -> Floats:
-        """Any number where the span has a NaN."""
+        """Each anchor's least number in a span of columns. It is arbitrary if the span holds a NaN."""
         return _extreme(self._rows[:, :, span], greatest=False)
 
     def take(self, anchors: NDArray[np.int64]) -> NDArray[Any]:
@@ -56,7 +56,7 @@ class TorchRows:
 
 
 class QuantizedRows:
-    """Integers, which are in the order of the numbers that they stand for."""
+    """Dequantizes only what it gives. The scale is positive, so the greatest integer is the greatest number."""
 
     def __init__(self, rows: NumpyRows | TorchRows, scale: np.float32, zero_point: int) -> None:
         self._rows, self._scale, self._zero_point = rows, scale, np.float32(zero_point)
@@ -89,7 +89,7 @@ def _extreme(columns: NDArray[Any], greatest: bool) -> Floats:
 
 
 def _extreme_bits(columns: NDArray[Any], greatest: bool) -> Any:
-    """Of 16-bit floats, which NumPy compares far faster as integers. Their bits rise with their magnitude."""
+    """The bits of the greatest or least 16-bit float. NumPy compares bits far faster; they rise with magnitude."""
     bits = columns.view("<u2")
     highest = bits.max(2)  # The most negative if there is a negative, or else the greatest.
     has_negative = highest >= _SIGN

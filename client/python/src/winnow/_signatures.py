@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 from ._call import Call
 from ._detect import DetectCall, SceneCall
 from ._fuse import FuseCall
-from ._keywords import LETTERBOX, NO_ACTIVATION, OFF, XYXY, suggesting_keywords, unknown_keyword
+from ._keywords import suggesting_keywords, unknown_keyword
+from ._layouts import LETTERBOX, NO_ACTIVATION, OFF, XYXY
 from ._methods import Caller, Method
 from ._nms import NmsCall, NmsFramesCall
 from ._queries import HealthCall, InfoCall
@@ -135,7 +136,7 @@ def detect(
     max_output: int | None = None,
     class_iou_thresholds: Mapping[int, float] | None = None,
     class_score_thresholds: Mapping[int, float] | None = None,
-    only_classes: Iterable[int] | None = None,
+    only_classes: int | Iterable[int] | None = None,
     clip: bool = True,
     objectness_only: bool = False,
     keypoint_shape: Sequence[int] | None = None,
@@ -173,7 +174,7 @@ def detect(
         resize: How an image was fitted to the network: "letterbox" (padded evenly), "top_left", "stretch", or
             "ultralytics", a letterbox with a gain for each axis.
         return_extras: Fill `extras` with the extra columns, as the network gave them.
-        only_classes: Leave out candidates of any other class.
+        only_classes: One class or several. Candidates of any other class are left out.
         clip: False leaves boxes and keypoints unclipped.
         objectness_only: The score is the objectness alone, as YOLOv7 with one class needs.
         keypoint_shape: (count, 2 or 3): the last columns are keypoints, and fill `keypoints`.
@@ -184,7 +185,7 @@ def detect(
         delta_weights: For "priors": four numbers, by which the deltas are divided.
         prototypes: [B, M, rows, columns], whose coefficients are the head's last M columns. They fill `masks`.
         masks: "rle", which is the default, or "crops".
-        prototypes_channels_last: They are [B, rows, columns, M].
+        prototypes_channels_last: The prototypes are [B, rows, columns, M].
         sift: Send only the anchors that can matter, which changes no answer. None does so where it pays, True wherever
             it is safe, and False never.
     """

@@ -27,7 +27,7 @@ _DROPPED = (
 
 
 def from_status(status: Any) -> Error:
-    """From a Status message."""
+    """The error that a Status message describes."""
     error = Error(_CODES.get(status.code, StatusCode.UNKNOWN), status.message)
     for detail in status.details:
         if detail.type_url == _DETAILS_TYPE:
@@ -40,7 +40,7 @@ def from_status(status: Any) -> Error:
 
 
 def from_rpc(code: StatusCode, text: str | None, trailers: Trailers, target: str, proxy: str | None) -> Error:
-    """From the end of an RPC: the server's words as they are. Where gRPC speaks instead, adds what to do."""
+    """The error of a failed RPC. The server's own errors are unchanged, and those of gRPC gain advice."""
     for key, value in trailers or ():
         if key == "grpc-status-details-bin":
             with contextlib.suppress(DecodeError):  # A proxy may send details of its own.
@@ -61,5 +61,10 @@ def from_rpc(code: StatusCode, text: str | None, trailers: Trailers, target: str
 
 
 def tells_of_reset(message: str) -> bool:
-    """Only gRPC's wording tells a unary call whose HTTP/2 stream was reset from one that gRPC or a server refused."""
+    """Whether a status message is the one that gRPC writes when the peer resets the call's HTTP/2 stream.
+
+    gRPC turns a reset into INTERNAL or RESOURCE_EXHAUSTED, and exposes the HTTP/2 error only as text. Missing details
+    are no sign of a reset either: a 0.1.0 server's refusals have none, and nor has gRPC's own "larger than max".
+    tests/python/end_to_end/test_connections.py resets real streams, and so notices if the wording changes.
+    """
     return "RST_STREAM" in message

@@ -33,14 +33,14 @@ class Target:
 
     @property
     def authority(self) -> str | None:
-        """What the servers of a list are called, in requests and in their certificates: by its first address."""
+        """For a list, its first address, which names all its servers in requests and certificates. Else None."""
         if "," in self.text and self.text.startswith(_GRPC_LISTS):
             return self.text.partition(":")[2].partition(",")[0]
         return self._addresses[0] if self._addresses else None
 
     @property
     def host(self) -> str | None:
-        """In lower case. None for a list or a local socket."""
+        """The target's one host in lower case, or None for a list or a local socket."""
         if "," in self.text or self.text.startswith(_SOCKETS):
             return None
         address = re.sub(r"^(dns|ipv4|ipv6):", "", self.text).rpartition("/")[2].lower()
@@ -49,12 +49,12 @@ class Target:
         return address.partition(":")[0] if address.count(":") == 1 else address
 
     def resolve(self) -> str:
-        """gRPC takes a list only of numbers, so names in one are looked up now. It follows a lone name by itself."""
+        """The target for gRPC. Its lists take only IP addresses, so names in a list are looked up here."""
         if not self._addresses:
             return self.text
         found: dict[tuple[str, int], None] = {}
         for host, port in self._hosts_and_ports:
-            with contextlib.suppress(OSError, UnicodeError):  # Like a replica that is down, it leaves the others.
+            with contextlib.suppress(OSError, UnicodeError):  # An unknown name is skipped, like a dead replica.
                 for *_, address in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
                     found[str(address[0]), port] = None
         if not found:
