@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import scenes
 
+from winnow import _wire
+
 NETWORK = {"network_wh": (640, 640)}
 
 
@@ -182,6 +184,46 @@ def test_many_classes_pass_when_they_are_meant(api):
 @pytest.mark.parametrize("dtype", ["uint8", "int32"])
 def test_a_quantised_head(api, dtype):
     assert_says(api.refusal("detect", np.zeros((1, 6, 9), dtype), "yolov8"), "int8.*dequantize")
+
+
+def test_a_head_of_bools_is_not_taken_for_a_quantised_one(api):
+    boxes, scores = np.ones((1, 9, 4), np.float32), np.ones((1, 9, 2), bool)
+    for options in {}, {"quantization": (1, 0)}:
+        assert_says(api.refusal("detect", np.ones((1, 6, 9), bool), "yolov8", **options), "holds bool")
+        assert_says(api.refusal("detect", boxes, "boxes_scores", scores=scores, **options), "holds bool")
+
+
+def bool_fields(message):
+    return [field.name for field in message.DESCRIPTOR.fields if field.type == field.TYPE_BOOL]
+
+
+@pytest.mark.parametrize("value", ["False", b"", np.array([True, False])], ids=repr)
+def test_what_is_neither_true_nor_false(api, pair, value):
+    head, (boxes, scores) = np.zeros((1, 6, 9), np.float32), pair
+    for message, call, arguments in [
+        (_wire.NmsOptions, "nms", pair),
+        (_wire.DetectOptions, "detect", (head, "yolov8")),
+        (_wire.FuseOptions, "fuse", ([boxes], [scores])),
+    ]:
+        assert bool_fields(message)
+        for name in bool_fields(message):
+            assert api.refusal(call, *arguments, **{name: value}) == f"{name} must be True or False, but is {value!r}"
+
+
+@pytest.mark.parametrize(
+    ("keyword", "value"),
+    [
+        *(("only_classes", each) for each in ([], "1", ["1"], [0.5], [[0, 1]], True, [np.True_], np.ones(2, bool))),
+        *(("delta_weights", each) for each in ("1111", ["1"] * 4, [True] * 4)),
+        ("quantization", ("1", "0")),
+        ("transforms", ("1", "1", "0", "0")),
+        ("class_iou_thresholds", {"car": 0.5}),
+    ],
+    ids=repr,
+)
+def test_what_is_not_a_list_of_numbers(api, keyword, value):
+    message = api.refusal("detect", np.zeros((1, 6, 9), np.float32), "yolov8", **{keyword: value})
+    assert_says(message, "class" if keyword == "class_iou_thresholds" else keyword)
 
 
 @pytest.mark.parametrize("label", [0.5, -1, np.nan, np.inf, 2**31])

@@ -15,7 +15,7 @@ class NumPyPlace:
     torch_device = "cpu"
 
     def __init__(self, device):
-        self.device = device  # The argument of that name.
+        self.device = device  # What calls pass as `device`.
 
     def put(self, array):
         return np.array(array)

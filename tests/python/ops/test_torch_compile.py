@@ -289,7 +289,9 @@ def test_a_threshold_may_change_between_calls(batch, device):
 def test_options_may_be_other_kinds_of_number(batch):
     def call(b, s, c):
         sizes = {"network_wh": (640.0, 640.0), "image_wh": np.array([1280, 720])}
-        return detect_padded(head_of(b, s), "yolov8", max_output=9, class_iou_thresholds={1.0: 1}, **sizes)
+        return detect_padded(
+            head_of(b, s), "yolov8", max_output=9, class_iou_thresholds={1.0: 1}, only_classes=1, **sizes
+        )
 
     assert_same(torch.compile(call, fullgraph=True, backend="aot_eager")(*batch(0)), call(*batch(0)))
     assert_same(torch.export.export(Model(call), batch(0), strict=False).module()(*batch(1)), call(*batch(1)))
@@ -347,6 +349,7 @@ print(torch.ops.winnow.nms.default)
         lambda b, s, c: detect_padded(head_of(b, s), "yolov99", max_output=3),
         lambda b, s, c: detect_padded(head_of(b, s), "yolov8", max_output=3, class_count=80),
         lambda b, s, c: detect_padded(head_of(b, s), "yolov8", max_output=3, network_wh=640),
+        lambda b, s, c: detect_padded(head_of(b, s), "yolov8", max_output=3, clip="False"),
         lambda b, s, c: reduce(s, "median"),
         lambda b, s, c: reduce(s, "sum", 2),
     ],

@@ -56,7 +56,7 @@ class TritonPythonModel:
                 _refuse_options(request)
                 arrays = self._detect(self._inputs.read(request.inputs()))
                 response = triton.InferenceResponse([triton.Tensor(name, array) for name, array in arrays.items()])
-            except Exception as error:  # One that left `execute` would fail every request of the batch.
+            except Exception as error:  # An exception out of `execute` would fail every request of the batch.
                 response = triton.InferenceResponse([], error=_triton_error(error))
         for warning in caught:
             triton.Logger.log_warn(f"{self._name}, request {request.request_id() or 'without id'}: {warning.message}")

@@ -12,7 +12,7 @@ import winnow_ops
 
 
 class _Output(NamedTuple):
-    field: str  #: Of `winnow_ops.Detections`.
+    field: str  #: The field of `winnow_ops.Detections` that fills it.
     data_type: str
     padding: object = None  #: What fills the unused rows. None for an output with one value for each image.
 

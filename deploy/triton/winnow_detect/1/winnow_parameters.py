@@ -11,7 +11,7 @@ import numpy as np
 
 import winnow_ops
 
-#: The options whose value is a name. Any other takes no text, or "False" would count as true.
+#: The options whose value is a name. The value of any other is JSON.
 NAMED = frozenset(("layout", "activation", "box_format", "device", "invalid", "masks", "method", "metric", "resize"))
 _BY_CLASS = ("class_iou_thresholds", "class_score_thresholds")
 _OF_TRITON = ("EXECUTION_ENV_PATH", "FORCE_CPU_ONLY_INPUT_TENSORS")
@@ -36,7 +36,7 @@ def _value(key: str, text: str) -> Any:
         if key in _BY_CLASS:
             return {int(label): threshold for label, threshold in value.items()}
         if not isinstance(value, str):
-            return tuple(value) if isinstance(value, list) else value  # winnow-ops checks a tuple only once.
+            return tuple(value) if isinstance(value, list) else value  # winnow-ops caches options of tuples.
     except (ValueError, AttributeError):
         pass
     example = '{"0": 0.5}' if key in _BY_CLASS else "0.5, true, null or [640, 640]"

@@ -10,8 +10,8 @@ from ._core import build_info
 from ._detect import Detections, detect, detect_scene
 from ._error import Error, InputWarning
 from ._fuse import FuseResult, fuse
+from ._keywords import DetectKeywords, NmsKeywords
 from ._nms import NmsResult, batched_nms, nms, nms_details, nms_frames
-from ._options import DetectKeywords, NmsKeywords
 from ._padded import PaddedDetections, PaddedNmsResult, Status, detect_padded, nms_padded
 from ._reduce import reduce
 

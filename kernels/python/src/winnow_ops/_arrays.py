@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _core
 from ._error import Error
-from ._gpu import library_on_gpu, torch_for
+from ._gpu import BOOL_HEAD, Library, library_on_gpu, torch_for
 
 CPU = -1
 _MOST_THREADS = 1024
@@ -19,9 +19,9 @@ _NATIVE = frozenset(np.dtype(name) for name in ("float16", "float32", "float64",
 _INT8 = np.dtype(np.int8)
 
 
-def on_host(array: Any, contiguous: bool = True, keeps_int8: bool = False) -> object:
-    """As `Library.export`, but always contiguous. It is aligned too, and a copy only if it must be."""
-    if type(array) is np.ndarray and (array.dtype in _NATIVE or (keeps_int8 and array.dtype is _INT8)):
+def on_host(array: Any, contiguous: bool = True, is_head: bool = False) -> object:
+    """`Library.export` for host memory. The result is always contiguous and aligned, and a copy only if it must be."""
+    if type(array) is np.ndarray and (array.dtype in _NATIVE or (is_head and array.dtype is _INT8)):
         flags = array.flags
         if flags.c_contiguous and flags.aligned:
             return array
@@ -29,7 +29,7 @@ def on_host(array: Any, contiguous: bool = True, keeps_int8: bool = False) -> ob
     if torch is not None:
         if array.device.type != "cpu":
             raise Error(f"expected an array in host memory, but got a tensor on {array.device}")
-        return torch.export(array, True, keeps_int8)
+        return torch.export(array, True, is_head)
     if library_on_gpu(array) is not None:
         raise Error(f"expected an array in host memory, but got a {type(array).__name__} on a GPU")
     if np.ma.is_masked(array):
@@ -38,7 +38,9 @@ def on_host(array: Any, contiguous: bool = True, keeps_int8: bool = False) -> ob
         array = np.asarray(array)
     except (TypeError, ValueError, RuntimeError) as error:
         raise Error(f"expected an array of numbers: {error}") from error
-    return np.require(array, np.int8 if keeps_int8 and array.dtype == np.int8 else _native_dtype(array), ["C", "A"])
+    if is_head and array.dtype.kind == "b":
+        raise Error(BOOL_HEAD)
+    return np.require(array, np.int8 if is_head and array.dtype == np.int8 else _native_dtype(array), ["C", "A"])
 
 
 def _native_dtype(array: np.ndarray[Any, Any]) -> np.dtype[Any]:
@@ -53,7 +55,7 @@ def _native_dtype(array: np.ndarray[Any, Any]) -> np.dtype[Any]:
 
 
 def device_number(device: object, threads: int = 1) -> int:
-    """A GPU's number, or CPU times its threads. As in torch, "cuda" is the current one."""
+    """The device as the kernels take it: a GPU's number, or -threads for the CPU. "cuda" is the current GPU."""
     number = CPU if device is None else _named_number(device)
     if threads != 1:
         if not (isinstance(threads, (int, np.integer)) and 1 <= threads <= _MOST_THREADS):
@@ -78,6 +80,14 @@ def _named_number(device: object) -> int | None:
 def check_device_name(device: object) -> None:
     if device is not None:
         _named_number(device)
+
+
+def gpu_number(library: Library, array: Any, device: object) -> int:
+    """The number of the GPU that an array lies on. `device`, if it is given, must agree."""
+    number = library.device_of(array)
+    if device is not None:
+        check_stays_on(number, device)
+    return number
 
 
 def check_stays_on(number: int, device: object) -> None:

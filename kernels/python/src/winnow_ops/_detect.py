@@ -11,22 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import _core, _supervision, _tracing
-from ._arrays import check_stays_on, device_number, on_host
+from ._arrays import device_number, gpu_number, on_host
 from ._error import Error
 from ._gpu import Library, library_on_gpu, split_rows, torch_for
 from ._heads import DetectInput, detect_input, first_array
-from ._options import (
-    LETTERBOX,
-    NO_ACTIVATION,
-    OFF,
-    DetectKeywords,
-    HeadKeywords,
-    LayoutDefault,
-    detect_options,
-    keypoint_shape,
-    scene_options,
-)
+from ._keywords import LETTERBOX, NO_ACTIVATION, OFF, DetectKeywords, HeadKeywords, LayoutDefault
+from ._options import detect_options, scene_options
 from ._peers import import_peer
+from ._values import to_keypoint_shape
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -45,9 +37,10 @@ class _Detections(NamedTuple):
 
 
 class Detections(_Detections):
-    """Of one image or scene, best first. Its arrays are of the head's kind and on its device.
+    """The detections of one image or scene, best first. Its arrays are of the head's kind and on its device.
 
-    It unpacks as (boxes, scores, classes, indices, extras, truncated, dropped). The rest are attributes alone.
+    It unpacks as (boxes, scores, classes, indices, extras, truncated, dropped). The other fields are
+    attributes only, so that the tuple keeps its length.
     """
 
     keypoints: Any = None  #: With `keypoint_shape`, float32 [k, *keypoint_shape], in the pixels of the boxes.
@@ -142,7 +135,7 @@ def detect(
     )
     if library is None:
         return _on_host(given, settings, first, device_number(device, threads))
-    number = _gpu_of(library, first, device)
+    number = gpu_number(library, first, device)
     if prototypes is not None and keywords.get("masks") != "dense":
         return _through_host(library, number, given, settings)
     return _on_device(library, number, given, settings, keywords)
@@ -179,14 +172,7 @@ def detect_scene(
     given = detect_input(export, head, layout, scores, priors, None, image_wh, transforms, tile_offsets)
     if library is None:
         return _on_host(given, settings, first, device_number(device, threads))[0]
-    return _through_host(library, _gpu_of(library, first, device), given, settings)[0]
-
-
-def _gpu_of(library: Library, array: Any, device: object) -> int:
-    number = library.device_of(array)
-    if device is not None:
-        check_stays_on(number, device)
-    return number
+    return _through_host(library, gpu_number(library, first, device), given, settings)[0]
 
 
 def _on_host(given: DetectInput, settings: _core.DetectOptions, like: Any, number: int) -> list[Detections]:
@@ -199,7 +185,7 @@ def _on_host(given: DetectInput, settings: _core.DetectOptions, like: Any, numbe
 
 
 def _through_host(library: Library, number: int, given: DetectInput, settings: _core.DetectOptions) -> list[Detections]:
-    """For the calls on a GPU whose last step is the host's."""
+    """Runs a call on a GPU that the host must finish, as for scenes, RLE and crops, and uploads its results."""
     arrays, counts = _core.detect_to_host(given, settings, number, library.stream(number))
     upload = functools.partial(library.from_host, device=number)
     return _split([None if each is None else upload(each) for each in arrays], counts, library.split, upload)
@@ -215,7 +201,7 @@ def _on_device(
         arrays.extend((empty((rows, numbers_per_box), "float32", number), empty(column, "float32", number)))
         arrays.extend((empty(column, "int64", number), empty(column, "int64", number)))
         arrays.append(empty((rows, extras_per_box), "float32", number) if keywords["return_extras"] else None)
-        arrays.append(None if points is None else empty((rows, *keypoint_shape(points)), "float32", number))
+        arrays.append(None if points is None else empty((rows, *to_keypoint_shape(points)), "float32", number))
         arrays.append(empty((mask_bytes,), "uint8", number) if keywords.get("masks") else None)
         return [0 if each is None else library.address(each) for each in arrays]
 
@@ -244,6 +230,7 @@ def _split(arrays: Sequence[Any], counts: _Counts, split: Any, convert: Callable
 
 
 def _masks(given: Any, convert: Callable[[Any], Any]) -> Any:
+    """One image's masks, which the kernels give as a list for RLE, an array for dense, and a tuple for crops."""
     if given is None or isinstance(given, list):
         return given
     if not isinstance(given, tuple):

@@ -1,3 +1,5 @@
+"""The one exception and the one warning of this package. The compiled module raises and warns through them."""
+
 from __future__ import annotations
 
 import sys
@@ -37,7 +39,7 @@ class InputWarning(UserWarning):
 
 
 def warn(message: str, kind: str, option: str, frame: int) -> None:
-    """Blames the first caller outside this package."""
+    """Gives an InputWarning that points at the first caller outside this package."""
     caller, level = sys._getframe(), 1
     while caller.f_back is not None and caller.f_globals.get("__package__") == __package__:
         caller, level = caller.f_back, level + 1

@@ -9,7 +9,7 @@ from . import _core, _tracing
 from ._arrays import on_host
 from ._error import Error
 from ._gpu import split_rows, torch_for
-from ._options import numbers
+from ._options import fuse_options
 
 
 class FuseResult(NamedTuple):
@@ -60,14 +60,13 @@ def fuse(
     if _tracing.active():
         why = "winnow_ops.fuse runs on the host, which a graph cannot do; call it outside"
         return _tracing.calls.outside_graph(why, fuse, boxes, scores, classes, weights, **fields)
-    if weights is not None:
-        fields["weights"] = numbers(weights, "weights", whole=False)
+    options = fuse_options(weights, fields)
     labels = [None] * len(boxes) if classes is None else classes
     for name, each in ("scores", scores), ("classes", labels):
         if len(each) != len(boxes):
             raise Error(f"there are {len(boxes)} models of boxes but {len(each)} of {name}")
     models = [(on_host(b), on_host(s), None if c is None else on_host(c)) for b, s, c in zip(boxes, scores, labels)]
-    *arrays, dropped = _core.fuse_host(models, _core.fuse_options(fields))
+    *arrays, dropped = _core.fuse_host(models, options)
     if (torch := torch_for(type(boxes[0]))) is not None:
         arrays = list(map(torch.module.from_numpy, arrays))
     return FuseResult(arrays[0], arrays[1], arrays[2], split_rows(arrays[3], list(map(len, scores))), dropped)

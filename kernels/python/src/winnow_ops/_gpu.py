@@ -18,8 +18,9 @@ from . import _core
 from ._error import Error
 
 _DLPACK_CUDA = (2, 13)  # Device memory, and managed memory.
-_DLPACK_LEGACY_STREAM = 1  # Its name for stream 0.
+_DLPACK_LEGACY_STREAM = 1  # DLPack's number for stream 0.
 NATIVE_DTYPES = ("float16", "bfloat16", "float32", "float64", "int32", "int64", "uint8")
+BOOL_HEAD = "a head holds bool, but must hold floats, or int8 or uint8 with quantization"
 
 
 def split_rows(array: Any, rows: Sequence[int]) -> Sequence[Any]:
@@ -37,15 +38,15 @@ class Library:
         raise NotImplementedError
 
     def stream(self, device: int) -> int:
-        """The one on which to work."""
+        """The stream on which to run kernels."""
         raise NotImplementedError
 
     def maker(self, shape: Sequence[int], dtype: str, device: int) -> Callable[[], Any]:
-        """Makes new contiguous arrays, for use on that stream."""
+        """A function that allocates a contiguous array, for use on `stream`."""
         raise NotImplementedError
 
     def address(self, array: Any) -> int:
-        """Of a contiguous array."""
+        """The address of a contiguous array's first element."""
         raise NotImplementedError
 
     def contiguous(self, array: Any) -> Any:
@@ -72,13 +73,18 @@ class Library:
             raise Error("a uint64 value is beyond int64")
         return converted
 
-    def export(self, array: Any, contiguous: bool = False, keeps_int8: bool = False) -> object:
-        """A DLPack capsule of the array, which is ready on `stream`. Only a head keeps int8."""
+    def export(self, array: Any, contiguous: bool = False, is_head: bool = False) -> object:
+        """A DLPack capsule of the array, which is ready on `stream`.
+
+        `is_head` marks the tensors of a network's output, in which int8 is a quantized number and is not widened.
+        """
         if not self.owns(array):
             raise Error(f"a {type(array).__name__} cannot be used together with {self.name}")
         if array.__dlpack_device__()[0] not in _DLPACK_CUDA:
             raise Error("the arrays are on different devices")
-        array = array if keeps_int8 and array.dtype == np.int8 else self.native(array)
+        if is_head and array.dtype.kind == "b":
+            raise Error(BOOL_HEAD)
+        array = array if is_head and array.dtype == np.int8 else self.native(array)
         stream = self.stream(self.device_of(array)) or _DLPACK_LEGACY_STREAM
         return (self.contiguous(array) if contiguous else array).__dlpack__(stream=stream)
 
@@ -89,7 +95,7 @@ class Library:
         return self.module.concatenate(arrays)
 
     def finished(self, device: int, arrays: Sequence[Any]) -> Sequence[Any]:
-        """Arrays from `maker` that kernels are writing, or Nones, as the caller may have them."""
+        """Makes outputs that kernels may still be writing safe to hand to the caller. An entry may be None."""
         return arrays
 
 
@@ -105,15 +111,15 @@ class Torch(Library):
         self._tensor = torch.Tensor
         self.to_dlpack = torch.utils.dlpack.to_dlpack
         self.native_dtypes = frozenset(getattr(torch, name) for name in NATIVE_DTYPES)
-        # The public way costs a tenth of a small NMS.
+        # torch.cuda.current_stream takes a tenth as long as a small NMS.
         if hasattr(torch._C, "_cuda_getCurrentRawStream"):
             self.stream = torch._C._cuda_getCurrentRawStream  # type: ignore[method-assign]
         self.address = torch.Tensor.data_ptr  # type: ignore[method-assign]
         self.device_of = torch.Tensor.get_device  # type: ignore[method-assign]
         self.contiguous = torch.Tensor.contiguous  # type: ignore[method-assign]
-        # Its pieces are not tracked as views, which halves their cost and matters only to gradients.
+        # These pieces are not tracked as views, which halves their cost and matters only to gradients.
         self.split = torch.Tensor.unsafe_split_with_sizes  # type: ignore[method-assign]
-        # What torch's own compiler calls, in half the time. It knows only the current device.
+        # torch's compiler allocates with this, in half the time of torch.empty. It knows only the current device.
         guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
         self._empty_strided = getattr(guards, "_empty_strided_cuda", None)
 
@@ -147,12 +153,14 @@ class Torch(Library):
             raise Error("a uint64 value is beyond int64")
         return converted
 
-    def export(self, array: Any, contiguous: bool = False, keeps_int8: bool = False) -> object:
-        """It is used on torch's current stream, so needs no ordering. Tensors in host memory are taken too."""
+    def export(self, array: Any, contiguous: bool = False, is_head: bool = False) -> object:
+        """The kernels run on torch's current stream, so nothing need wait. It also takes tensors in host memory."""
         if not isinstance(array, self._tensor):
             raise Error(f"a {type(array).__name__} cannot be used together with {self.name}")
         if array.dtype not in self.native_dtypes or array.is_neg():
-            array = array if keeps_int8 and array.dtype == self.module.int8 else self.native(array)
+            if is_head and array.dtype == self.module.bool:
+                raise Error(BOOL_HEAD)
+            array = array if is_head and array.dtype == self.module.int8 else self.native(array)
         return self.to_dlpack(array.contiguous() if contiguous else array)
 
 

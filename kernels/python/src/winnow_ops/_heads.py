@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._error import Error
-from ._options import number_rows, size
+from ._values import to_rows, to_size
 
 #: Boxes, scores, whether those are maps, priors, prototypes, image sizes, transforms and tile offsets.
 DetectInput = tuple[
@@ -21,7 +21,7 @@ def has_maps(head: Any, layout: str) -> bool:
 
 
 def first_array(head: Any, layout: str) -> Any:
-    """The one whose kind and device the results take."""
+    """The array whose kind and device the results take: the head, or its first map."""
     return head[0] if has_maps(head, layout) and head else head
 
 
@@ -36,23 +36,23 @@ def detect_input(
     transforms: Any,
     tile_offsets: Any = None,
 ) -> DetectInput:
-    """`export(array, True, True)` gives a contiguous array that the kernels can read, and keeps int8."""
+    """`export(array, contiguous, is_head)` is `on_host` or a library's `export`."""
     are_maps = has_maps(head, layout)
-    if are_maps and not (head and isinstance(scores, (list, tuple)) and len(scores) == len(head)):
+    if not are_maps:
+        boxes, scores = [export(head, True, True)], () if scores is None else [export(scores, True, True)]
+    elif head and isinstance(scores, (list, tuple)) and len(scores) == len(head):
+        boxes, scores = [export(each, True, True) for each in head], [export(each, True, True) for each in scores]
+    else:
         raise Error("layout yolov8_strides needs a list of box maps, and as scores a list of as many class maps")
     return (
-        [export(each, True, True) for each in head] if are_maps else (export(head, True, True),),
-        [export(each, True, True) for each in scores]
-        if are_maps
-        else ()
-        if scores is None
-        else (export(scores, True, True),),
+        boxes,
+        scores,
         are_maps,
         None if priors is None else export(priors, True, True),
         None if prototypes is None else export(prototypes, True, True),
         () if image_wh is None else _image_sizes(image_wh),
-        () if transforms is None else number_rows(transforms, "transforms", "gain_x, gain_y, pad_x, pad_y"),
-        () if tile_offsets is None or len(tile_offsets) == 0 else number_rows(tile_offsets, "tile_offsets", "x, y"),
+        () if transforms is None else to_rows(transforms, "transforms", "gain_x, gain_y, pad_x, pad_y"),
+        () if tile_offsets is None or len(tile_offsets) == 0 else to_rows(tile_offsets, "tile_offsets", "x, y"),
     )
 
 
@@ -61,4 +61,4 @@ def _image_sizes(given: Any) -> list[tuple[int, int]]:
     is_list = (
         isinstance(pairs, (list, tuple)) and len(pairs) > 0 and type(pairs[0]) is not int and np.ndim(pairs[0]) > 0
     )
-    return [size(pair, "image_wh") for pair in (pairs if is_list else [pairs])]
+    return [to_size(pair, "image_wh") for pair in (pairs if is_list else [pairs])]

@@ -12,15 +12,17 @@ from . import _core, _tracing
 from ._arrays import check_stays_on, device_number, on_host
 from ._error import Error
 from ._gpu import Library, Torch, library_on_gpu, torch_for
-from ._options import NmsKeywords, nms_options
+from ._keywords import NmsKeywords
+from ._options import nms_options
 from ._tiles import Frame, Tile, join_tiles
+from ._values import to_bool
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
 class NmsResult(NamedTuple):
-    """Its arrays are of the input's kind and on its device."""
+    """The answer for one frame. Its arrays are of the input's kind and on its device."""
 
     indices: Any  #: The kept rows, best first.
     truncated: bool  #: A cap removed something.
@@ -50,7 +52,7 @@ def nms(
     if _tracing.active():
         keywords = {"iou_threshold": iou_threshold, "tile_offsets": tile_offsets, "tile_rows": tile_rows, **options}
         return _tracing.calls.nms(boxes, scores, classes, device, keywords)
-    if not options and tile_offsets is None and tile_rows is None:
+    if not options and tile_offsets is None and tile_rows is None and iou_threshold is not None:
         # The usual call, by the shortest way: a small frame takes only some tens of microseconds.
         if type(boxes) is np.ndarray:
             labels = None if classes is None else on_host(classes)
@@ -128,11 +130,11 @@ def nms_frames(
 def kept_rows(
     frame: Frame, iou_threshold: float, tile_offsets: Any, tile_rows: Any, device: object, keywords: NmsKeywords
 ) -> Any:
-    """Refuses the options whose answer is more than the indices."""
-    if keywords.get("return_keeper"):
+    """The indices that `nms` gives. It refuses the options whose answer is more than indices."""
+    if "return_keeper" in keywords and to_bool(keywords["return_keeper"], "return_keeper"):
         raise Error("nms returns only indices; call nms_details for the keeper")
     result = _run_frame(frame, iou_threshold, tile_offsets, tile_rows, device, keywords)
-    if keywords.get("method", "greedy") != "greedy":  # Only now is it known to be a method at all.
+    if keywords.get("method", "greedy") != "greedy":  # Checked last, so that an unknown method gets its own error.
         raise Error(f"nms returns only indices; call nms_details for the boxes and scores of {keywords['method']}")
     return result.indices
 
@@ -156,7 +158,8 @@ def _run(
     keywords: NmsKeywords,
     threads: int = 1,
 ) -> Sequence[NmsResult]:
-    options = nms_options(iou_threshold, **keywords)
+    """With `stacked`, `frames` is one entry whose arrays hold all frames. With `numbered`, errors name the frame."""
+    options = nms_options(iou_threshold, keywords)
     first: Any = frames[0][0] if frames else None
     library = library_on_gpu(first)
     if library is not None:

@@ -10,18 +10,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import _core, _tracing
-from ._arrays import CPU, check_stays_on, device_number, on_host
+from ._arrays import CPU, device_number, gpu_number, on_host
 from ._error import Error
 from ._gpu import Library, library_on_gpu, torch_for
 from ._heads import detect_input, first_array
-from ._options import DetectKeywords, NmsKeywords, detect_options, keypoint_shape, nms_options, whole
+from ._keywords import DetectKeywords, NmsKeywords
+from ._options import detect_options, nms_options
 from ._tiles import tiles_of
+from ._values import to_int64, to_keypoint_shape
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 #: The shape for one image, and the dtype, of each output that only an option asks for.
-_Rows = tuple[tuple[tuple[int, ...], str], ...]
+_OptionalOutputs = tuple[tuple[tuple[int, ...], str], ...]
 
 _CHECK_WAITS = "check() raises on the host, which a graph cannot do; return the padded result and check it outside"
 
@@ -46,7 +48,7 @@ class Status(enum.IntEnum):
 
 
 class PaddedDetections(NamedTuple):
-    """Of B images. Rows past an image's count are -1 in `indices` and `classes`, and 0 elsewhere."""
+    """The detections of B images. Rows past an image's count are -1 in `indices` and `classes`, and 0 elsewhere."""
 
     counts: Any  #: int64 [B]
     indices: Any  #: int64 [B, K]: the anchor of each.
@@ -70,7 +72,7 @@ class PaddedDetections(NamedTuple):
 
 
 class PaddedNmsResult(NamedTuple):
-    """Of B frames. Rows past a frame's count are -1 in `indices` and `classes`, and 0 elsewhere."""
+    """The answers for B frames. Rows past a frame's count are -1 in `indices` and `classes`, and 0 elsewhere."""
 
     counts: Any  #: int64 [B]
     indices: Any  #: int64 [B, K]: the kept rows.
@@ -119,27 +121,29 @@ def detect_padded(
     first = first_array(head, layout)
     library = library_on_gpu(first)
     export = on_host if library is None else library.export
-    sizes_stay = image_wh is not None and library is not None and library_on_gpu(image_wh) is not None
+    sizes_on_gpu = image_wh is not None and library is not None and library_on_gpu(image_wh) is not None
     call = _core.PaddedDetect(
-        detect_input(export, head, layout, scores, priors, prototypes, None if sizes_stay else image_wh, transforms),
-        export(image_wh, True) if sizes_stay else None,
+        detect_input(export, head, layout, scores, priors, prototypes, None if sizes_on_gpu else image_wh, transforms),
+        export(image_wh, True) if sizes_on_gpu else None,
         settings,
-        None if capacity is None else whole(capacity, "capacity"),
+        None if capacity is None else to_int64(capacity, "capacity"),
     )
     shape = call.shape()
-    outputs = _run(library, first, device, threads, call, shape, detect_rows(shape[1], shape[3], shape[4:6], options))
-    return padded_detections(outputs, options)
+    optional = optional_detect_outputs(shape[1], shape[3], shape[4:6], options)
+    return padded_detections(_run(library, first, device, threads, call, shape, optional), options)
 
 
-def detect_rows(rows: int, extras: int, mask_hw: Sequence[int], options: Mapping[str, Any]) -> _Rows:
-    wanted: _Rows = (((rows, extras), "float32"),) if options.get("return_extras") else ()
+def optional_detect_outputs(
+    rows: int, extras: int, mask_hw: Sequence[int], options: Mapping[str, Any]
+) -> _OptionalOutputs:
+    wanted: _OptionalOutputs = (((rows, extras), "float32"),) if options.get("return_extras") else ()
     if (points := options.get("keypoint_shape")) is not None:
-        wanted += (((rows, *keypoint_shape(points)), "float32"),)
+        wanted += (((rows, *to_keypoint_shape(points)), "float32"),)
     return (*wanted, ((rows, *mask_hw), "uint8")) if options.get("masks") else wanted
 
 
 def padded_detections(outputs: Sequence[Any], options: Mapping[str, Any]) -> PaddedDetections:
-    """From the outputs that were asked for."""
+    """The result, from a list of outputs that lacks the optional ones which were not asked for."""
     always, rest = list(outputs[:10]), list(outputs[10:])
     if not rest:
         return PaddedDetections(*always)
@@ -170,24 +174,24 @@ def nms_padded(
     if _tracing.active():
         keywords = {"iou_threshold": iou_threshold, "tile_offsets": tile_offsets, "tile_rows": tile_rows, **options}
         return _tracing.calls.nms_padded(boxes, scores, classes, counts, device, {"capacity": capacity, **keywords})
-    settings, room = nms_options(iou_threshold, **options), whole(capacity, "capacity")
+    settings, room = nms_options(iou_threshold, options), to_int64(capacity, "capacity")
     tiles = [] if tile_offsets is None and tile_rows is None else tiles_of(tile_offsets, tile_rows)
     library = library_on_gpu(boxes)
     export = on_host if library is None else library.export
     arrays = export(boxes), export(scores), None if classes is None else export(classes)
     in_use = None if counts is None else export(counts, True)
     call = _core.PaddedNms(arrays, in_use, tiles, settings, room)
-    optional = nms_rows(np.shape(boxes)[1], options)
+    optional = optional_nms_outputs(np.shape(boxes)[1], options)
     return PaddedNmsResult(*_run(library, boxes, device, threads, call, call.shape(), optional))
 
 
-def nms_rows(rows: int, options: Mapping[str, Any]) -> _Rows:
+def optional_nms_outputs(rows: int, options: Mapping[str, Any]) -> _OptionalOutputs:
     if not options.get("return_keeper"):
         return ()
     return (((rows,), "int64"), ((rows,), "float32"))[: 2 if options.get("return_overlap") else 1]
 
 
-def output_types(images: int, rows: int, numbers: int, optional: _Rows) -> list[tuple[tuple[int, ...], str]]:
+def output_types(images: int, rows: int, numbers: int, optional: _OptionalOutputs) -> list[tuple[tuple[int, ...], str]]:
     """The shape and dtype of each output that is wanted, in the order of the results' fields."""
     return [
         ((images,), "int64"),
@@ -207,12 +211,10 @@ def _run(
     threads: int,
     call: _core.PaddedDetect | _core.PaddedNms,
     shape: tuple[int, ...],
-    optional: _Rows,
+    optional: _OptionalOutputs,
 ) -> Sequence[Any]:
     if library is not None:
-        number = library.device_of(first)
-        if device is not None:
-            check_stays_on(number, device)
+        number = gpu_number(library, first, device)
         arrays = [make() for make in _makers(library, number, shape, optional)]
         call.enqueue([*map(library.address, arrays)], shape[-1], number, library.stream(number))
         return library.finished(number, arrays)[1:]
@@ -226,7 +228,9 @@ def _run(
 
 
 @functools.lru_cache(maxsize=256)
-def _makers(library: Library, device: int, shape: tuple[int, ...], optional: _Rows) -> list[Callable[[], Any]]:
-    """Of the workspace, and then of each output."""
+def _makers(
+    library: Library, device: int, shape: tuple[int, ...], optional: _OptionalOutputs
+) -> list[Callable[[], Any]]:
+    """Functions that allocate the workspace, and then each output."""
     types = output_types(shape[0], shape[1], shape[2], optional)
     return [library.maker(*each, device) for each in ((shape[-1:], "uint8"), *types)]

@@ -21,7 +21,7 @@ from ._torch_options import DETECT_PADDED, NMS, NMS_PADDED, REDUCE, to_operator
 
 _Result = TypeVar("_Result")
 
-#: Without this tag, torch would capture the operators that wait.
+#: An older torch lacks this tag, and would capture in a CUDA graph the operators that wait for the GPU.
 HAS_OPERATORS = hasattr(torch.Tag, "cudagraph_unsafe")
 
 _NEVER_WIDENED = (torch.int32, torch.uint8)  # The kernels read every other integer type as int64.
@@ -113,7 +113,7 @@ def reduce(x: Any, op: str, device: object, keywords: Mapping[str, Any]) -> Any:
     why = _obstacle("reduce", x)
     if why:
         return outside_graph(why, _reduce.reduce, x, op, device=device, **keywords)
-    # Both wait to learn whether int64 holds a number: the sum, or an element.
+    # A sum in int64, and any call on uint64, must wait for the GPU to learn whether int64 has overflowed.
     sums_int64 = op == "sum" and not x.is_floating_point() and x.dtype not in _NEVER_WIDENED
     operator = torch.ops.winnow.reduce_blocking if sums_int64 or x.dtype == torch.uint64 else torch.ops.winnow.reduce
     outputs = operator.default(x, op, **to_operator(REDUCE, device, keywords))
@@ -121,7 +121,7 @@ def reduce(x: Any, op: str, device: object, keywords: Mapping[str, Any]) -> Any:
 
 
 def _obstacle(name: str, first: Any, *others: Any) -> str:
-    """Why no operator can stand for a call on these arrays, or nothing."""
+    """Why no operator can stand for a call on these arrays, or "" if one can."""
     if not is_dynamo_compiling() and _is_jit_tracing():
         return (
             f"winnow_ops.{name} cannot be recorded by torch.jit.trace or exported to ONNX; "

@@ -1,4 +1,4 @@
-"""Registers the operators of torch's namespace `winnow`. Each runs the public function, which nothing traces by then.
+"""Registers the operators of torch's namespace `winnow`. Each calls a public function, on real tensors.
 
 Saved programs hold these names and schemas: add keywords, but change nothing that is there.
 """
@@ -81,7 +81,7 @@ _FRAME = "Tensor boxes, Tensor scores, Tensor? classes"
 _TILES = "Tensor? offsets, Tensor? rows"  # tile_offsets and tile_rows, where those are arrays. The host reads them.
 _FRAME_BY_TILE = "Tensor[] boxes, Tensor[] scores, Tensor[] classes, Tensor? offsets"
 _FRAMES = f"{_FRAME}, Tensor? counts"
-# The first is image_wh, where that is an array.
+# `sizes` is image_wh, where that is an array.
 _OF_IMAGES = "Tensor? sizes, Tensor? priors=None, Tensor? prototypes=None"
 _HEAD = f"Tensor head, str layout, Tensor? scores, {_OF_IMAGES}"
 _MAPS = f"Tensor[] head, str layout, Tensor[] scores, {_OF_IMAGES}"

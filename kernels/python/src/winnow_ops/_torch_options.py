@@ -14,7 +14,8 @@ import torch
 
 from . import _core
 from ._error import Error
-from ._options import NOT_A_CLASS, NOT_A_SIZE, NOT_AN_INTEGER, DetectKeywords, NmsKeywords, unknown_keyword
+from ._keywords import DetectKeywords, NmsKeywords, unknown_keyword
+from ._values import NOT_A_BOOL, NOT_A_CLASS, NOT_A_SIZE, NOT_AN_INTEGER
 
 # Each keyword's type in a schema. A mapping of classes to thresholds becomes two lists, and pairs become one flat list.
 _THRESHOLDS, _SIZE, _SIZES, _POINTS = "thresholds", "size", "sizes", "points"
@@ -91,9 +92,13 @@ def _converted(value: Any, name: str, kind: str) -> Any:
     if kind == "float":
         return float(value)
     if kind == "bool":
+        if isinstance(value, (str, bytes)):
+            _refuse(NOT_A_BOOL.format(name=name, value=value))
         return bool(value)
     if kind in ("int", "SymInt"):
         return _integer(value, name)
+    if kind in ("float[]", "int[]") and isinstance(value, (int, float)):  # A lone number is a list of one.
+        value = [value]
     if kind == "float[]":
         return [float(each) for each in value]
     if kind in (_PAIRS, _QUADS):

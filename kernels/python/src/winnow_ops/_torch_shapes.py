@@ -19,11 +19,11 @@ from ._gpu import NATIVE_DTYPES
 from ._heads import detect_input, first_array
 from ._nms import kept_rows
 from ._options import detect_options, nms_options
-from ._padded import detect_rows, nms_rows, output_types
+from ._padded import optional_detect_outputs, optional_nms_outputs, output_types
 from ._tiles import tiles_of
 
 
-def nms(boxes: Any, /, *_: Any, iou_threshold: float = 0.5, device: object = None, **keywords: Any) -> Any:
+def nms(boxes: Any, /, *_: Any, iou_threshold: Any = None, device: object = None, **keywords: Any) -> Any:
     check_device_name(device)
     options: Any = {name: _example(value) for name, value in keywords.items() if not name.startswith("tile_")}
     kept_rows(([], [], None), iou_threshold, None, None, None, options)
@@ -40,10 +40,10 @@ def nms_padded(
     tile_offsets, tile_rows = options.pop("tile_offsets", None), options.pop("tile_rows", None)
     has_tiles = offsets is None and rows is None and (tile_offsets is not None or tile_rows is not None)
     tiles = tiles_of(tile_offsets, tile_rows) if has_tiles else []
-    settings = nms_options(options.pop("iou_threshold", 0.5), **options)
+    settings = nms_options(options.pop("iou_threshold", None), options)
     arrays = _stand_in(boxes), _stand_in(scores), _stand_in(classes)
     numbers = _core.PaddedNms(arrays, _stand_in(counts), tiles, settings, capacity).shape()[2]
-    optional = nms_rows(boxes.shape[1], options)
+    optional = optional_nms_outputs(boxes.shape[1], options)
     return _padded(boxes, output_types(boxes.shape[0], keywords["max_output"], numbers, optional))
 
 
@@ -69,7 +69,8 @@ def detect_padded(
         images = sizes.shape[0]
     rows = keywords.get("max_output", rows)
     mask_wh = keywords.get("image_wh", [keywords.get("network_wh", ())])[0]
-    return _padded(first, output_types(images, rows, numbers, detect_rows(rows, extras, mask_wh[::-1], options)))
+    optional = optional_detect_outputs(rows, extras, mask_wh[::-1], options)
+    return _padded(first, output_types(images, rows, numbers, optional))
 
 
 def reduce(x: Any, op: str, /, *, axis: int | None = None, k: Any = None, device: object = None) -> list[Any]:
@@ -91,7 +92,7 @@ def _padded(like: Any, types: Sequence[tuple[tuple[int, ...], str]]) -> list[Any
 
 
 def _example(value: Any, unknown: int = 1) -> Any:
-    """With each symbolic integer replaced by its value in the traced call, or by `unknown` if that depends on data."""
+    """Replaces each symbolic integer by its value in the traced call, or by `unknown` if that depends on data."""
     if isinstance(value, (list, tuple)):
         return [_example(each, unknown) for each in value]
     if isinstance(value, torch.SymInt):
@@ -100,7 +101,7 @@ def _example(value: Any, unknown: int = 1) -> Any:
 
 
 def _stand_in(tensor: Any) -> object:
-    """An array of that shape which takes no memory."""
+    """A NumPy array of the tensor's shape and type, which takes no memory."""
     if tensor is None:
         return None
     dtype = "int8" if tensor.dtype == torch.int8 else _native_dtype(tensor).replace("bfloat", "float")
@@ -108,7 +109,7 @@ def _stand_in(tensor: Any) -> object:
 
 
 def _native_dtype(tensor: Any) -> str:
-    """The type in which the kernels will be given its numbers."""
+    """The type in which the kernels will be given a tensor's numbers."""
     name = str(tensor.dtype).removeprefix("torch.")
     if tensor.is_complex():
         raise Error(f"expected real numbers, but got {tensor.dtype}")

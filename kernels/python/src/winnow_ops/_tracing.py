@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 #: Whether this thread's calls are being recorded, so that a kernel's answer would become a constant. Every public
-#: function asks. Until torch is imported it is the quickest way to say no.
+#: function asks. Until torch is imported it is `bool`, the quickest function that gives False.
 active: Callable[[], object] = bool
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ else:
 
 
 def connect_to_torch() -> None:
-    """Now if torch has been imported, or else when it is."""
+    """Registers the operators now if torch has been imported, or else when it is."""
     if sys.modules.get("torch") is None:
         sys.meta_path.insert(0, _Finder())
     else:
@@ -47,7 +47,7 @@ def _connect() -> None:
 
 
 class _Finder:
-    """Lets the other finders find torch, and wraps its loader. A search need not lead to an import, so it stays."""
+    """Lets the other finders find torch, and wraps its loader. It stays until torch is really imported."""
 
     def __init__(self) -> None:
         self._searching = False  # Another finder of this kind would ask us in turn. The import lock guards it.

@@ -48,13 +48,13 @@ def _detect(output: Any, args: Any, names: Any, end_to_end: bool, **options: Any
 
 
 def _rows(found: Detections) -> Any:
-    """As Ultralytics' NMS gives them: four numbers of a box, the score, the class, and the angle or the extras."""
+    """Rows as Ultralytics' NMS gives them: a box's four numbers, the score, the class, and the angle or extras."""
     columns = [found.boxes[:, :4], found.scores[:, None], found.classes[:, None].float(), found.boxes[:, 4:]]
     return torch.cat(columns if found.extras is None else [*columns, found.extras], dim=1)
 
 
 def _source_images(images: Any) -> Any:
-    """As BGR arrays, which a source that is an RGB tensor is not yet."""
+    """The source images as BGR arrays. A source that is an RGB tensor is converted."""
     return images if isinstance(images, list) else ops.convert_torch2numpy_batch(images)[..., ::-1]
 
 
