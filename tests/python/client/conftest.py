@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import socket
 import sys
 import threading
@@ -15,12 +14,6 @@ import pytest
 from winnow import _arrays, _retries, _sift
 
 sys.path.append(str(Path(__file__).parent))  # For random_calls.py.
-
-
-@pytest.fixture
-def start_server(start_server):
-    """Without metrics, whose web server takes up to two seconds to stop."""
-    return functools.partial(start_server, metrics_listen="off")
 
 
 @pytest.fixture
@@ -47,10 +40,8 @@ def fake_server():
     with contextlib.ExitStack() as cleanup:
 
         def start(answer, streaming=False):
-            handler = (grpc.stream_stream_rpc_method_handler if streaming else grpc.unary_unary_rpc_method_handler)(
-                answer
-            )
-            fake = grpc.server(cleanup.enter_context(ThreadPoolExecutor(16)), [Everything(handler)])
+            handler_of = grpc.stream_stream_rpc_method_handler if streaming else grpc.unary_unary_rpc_method_handler
+            fake = grpc.server(cleanup.enter_context(ThreadPoolExecutor(16)), [Everything(handler_of(answer))])
             port = fake.add_insecure_port("127.0.0.1:0")
             fake.start()
             cleanup.callback(lambda: fake.stop(None).wait())

@@ -9,11 +9,6 @@ import pytest
 import winnow
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def unaligned(x):
     return np.frombuffer(b"\0" + x.tobytes(), x.dtype, offset=1).reshape(x.shape)
 
@@ -107,9 +102,8 @@ def test_refuses_to_round_long_double(client):
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
-def test_torch_tensors(client, pair, torch, dtype, device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
+def test_torch_tensors(request, client, pair, dtype, device):
+    torch = request.getfixturevalue("cuda_torch" if device == "cuda" else "torch")
     head = torch.tensor(np.column_stack(pair), dtype=getattr(torch, dtype), device=device, requires_grad=True)
     boxes, scores = head[:, :4], head[:, 4]
     assert client.nms(boxes, scores, torch.tensor(0.5)).indices.tolist() == [0, 2]

@@ -82,7 +82,7 @@ def test_no_call_is_lost_with_a_replica(replicas):
 
 
 def replica_of(stream, replicas):
-    """The one that a stream is on: its refusal of too many axes gives its limit away."""
+    """The replica that a stream is on. Only the one with --max-rank=3 refuses four axes."""
     return replicas[3 if stream.reduce(np.ones((1, 1, 1, 1)), "sum").exception() else 4]
 
 

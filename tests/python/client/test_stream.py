@@ -16,7 +16,7 @@ from winnow import _pipeline, _wire
 
 
 @pytest.mark.parametrize("kind", [winnow.Stream, winnow.AsyncStream])
-@pytest.mark.parametrize("name", ["nms", "nms_frames", "detect", "reduce"])
+@pytest.mark.parametrize("name", ["nms", "nms_frames", "detect", "detect_scene", "fuse", "reduce"])
 def test_takes_the_arguments_of_client(kind, name):
     assert (
         inspect.signature(getattr(kind, name)).parameters == inspect.signature(getattr(winnow.Client, name)).parameters

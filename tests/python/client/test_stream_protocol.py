@@ -1,4 +1,4 @@
-"""The one stream policy of docs/api.md, for the streams of both Python clients and of the C++ client.
+"""The one stream policy of docs/grpc.md, for the streams of both Python clients and of the C++ client.
 
 The server is a fake, since a real one cannot be made to give these replies on cue. Each call sums copies of its own
 number, by which the fake knows it.
@@ -366,7 +366,7 @@ def test_the_largest_call_alone_pays_for_rpcs_that_end_exhausted(serve, open_str
             if message.number == 1:
                 context.abort(StatusCode.RESOURCE_EXHAUSTED, "too much")
             held.append(message)
-            if message.number == 3:
+            if len(held) == 3:  # All but the largest, in any order.
                 yield from map(Message.echo, held)
 
     with open_stream(serve(choke_on_the_second)) as call:
