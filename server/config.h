@@ -15,7 +15,7 @@ enum class MissingGpu { kWarn, kFail };
 enum class LogFormat { kText, kJson };
 enum class LogLevel { kDebug, kInfo, kWarning, kError };
 
-/// From how much work a call goes to the GPU.
+/// The amount of work from which a call goes to the GPU.
 struct GpuThreshold {
   int64_t amount;
   bool is_explicit = false;  ///< A flag set it, so it holds even while another process shares the GPU.
@@ -57,7 +57,8 @@ struct Config {
   LogLevel log_level = LogLevel::kInfo;
 };
 
-/// From the command line and the environment. After --help or a mistake it prints, and sets `exit_code` instead.
+/// Reads the command line and the environment. After --help or a mistake it prints a message, sets `exit_code` and
+/// returns nothing.
 std::optional<Config> parse_flags(int argc, const char* const* argv, int& exit_code);
 
 }  // namespace winnow::server

@@ -20,11 +20,11 @@ class Hardware {
   /// The GPU, or why it cannot be used.
   virtual Outcome<DeviceInfo> find_gpu(int device);
 
-  /// Ready for work: kernels are loaded and buffers have their usual size. One for the CPU serves any number of
-  /// threads.
+  /// Returns an executor whose kernels are loaded and whose buffers have their usual size. A CPU executor serves any
+  /// number of threads.
   virtual std::unique_ptr<Executor> make_executor(Backend backend, Size size, const Config& config, Metrics& metrics);
 
-  /// Only if `find_gpu` found one.
+  /// Called only if `find_gpu` found a GPU.
   virtual GpuProbe make_probe(int device);
 
   virtual TimePoint now() { return std::chrono::steady_clock::now(); }

@@ -31,7 +31,7 @@ const std::shared_ptr<spdlog::details::thread_pool>& log_thread() {
   return *kThread;
 }
 
-/// A flush that reaches this has passed every earlier line through the queue.
+/// A sink that reports a flush. The queue is in order, so every earlier line has been written by then.
 struct FlushSignal final : spdlog::sinks::base_sink<std::mutex> {
   std::promise<void> flushed;
 
@@ -84,7 +84,7 @@ void start_logging(LogFormat format, LogLevel level) {
 bool flush_log() {
   const auto signal = std::make_shared<FlushSignal>();
   const std::future<void> flushed = signal->flushed.get_future();
-  // Current spdlog waits in `flush`.
+  // In newer versions of spdlog `flush` blocks, so it gets a thread of its own.
   std::thread([signal] { queued_logger(signal)->flush(); }).detach();
   return flushed.wait_for(std::chrono::seconds(1)) == std::future_status::ready;
 }

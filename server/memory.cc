@@ -23,7 +23,7 @@ const char* malloc_conf =
 namespace winnow::server {
 namespace {
 
-/// Larger reservations leave a quarter of the budget to smaller ones, such as a camera's.
+/// Reservations above this size leave a quarter of the budget to smaller ones, such as a camera's.
 constexpr size_t kLargeReservationBytes = size_t{16} << 20;
 
 /// Under a smaller budget, what a few reset messages leave behind can fill the cap between two reviews.
@@ -73,7 +73,7 @@ void hold_freed_memory([[maybe_unused]] bool holds) {
   const auto set = [&](const std::string& name) {
     mallctl(name.c_str(), nullptr, nullptr, &milliseconds, sizeof(milliseconds));
   };
-  set("arenas.dirty_decay_ms");  // For those that are not yet in use.
+  set("arenas.dirty_decay_ms");  // The default for arenas that are not yet in use.
   for (unsigned i = 0; i < arenas; ++i) set(concat("arena.", i, ".dirty_decay_ms"));
 #endif
 }
@@ -106,7 +106,8 @@ std::optional<MemoryBudget> review_memory() {
   static std::optional<size_t> cgroup_limit;
   static std::chrono::steady_clock::time_point cgroup_due;
   const std::lock_guard lock(mutex);
-  if (const auto now = std::chrono::steady_clock::now(); now >= cgroup_due) {  // It takes several files to find.
+  // Finding the cgroup's limit takes several files, so it is read only once a second.
+  if (const auto now = std::chrono::steady_clock::now(); now >= cgroup_due) {
     cgroup_limit = cgroup_memory_limit("/");
     cgroup_due = now + std::chrono::seconds(1);
   }

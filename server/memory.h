@@ -23,9 +23,9 @@ struct MemoryBudget {
   /// starts.
   static constexpr size_t kOvershootBytes = size_t{64} << 20;
 
-  /// For messages that gRPC is still receiving.
+  /// The share for messages that gRPC is still receiving.
   size_t incoming_bytes() const { return (bytes - std::min(bytes, kOvershootBytes)) / 3; }
-  /// For reservations. What is left after both is for threads, connections and the allocator.
+  /// The share for reservations. What both shares leave is for threads, connections and the allocator.
   size_t call_bytes() const { return bytes / 2; }
 };
 

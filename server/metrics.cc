@@ -113,7 +113,7 @@ struct Metrics::Series {
   Counter& refused_connections = r.counter("refused_connections_total", "Connections closed for --max-connections.");
   Counter& dropped_lines = r.counter("dropped_log_lines_total", "Lines lost while nobody read the log.");
 
-  // Of the scrapes themselves, under the names that prometheus-cpp's own web server gives them.
+  // Series about the scrapes themselves, under the names that prometheus-cpp's own web server gives them.
   Counter& scrapes = prometheus::BuildCounter().Name("exposer_scrapes_total").Help("Scrapes.").Register(r).Add({});
   Counter& scraped_bytes =
       prometheus::BuildCounter().Name("exposer_transferred_bytes_total").Help("Bytes of scrapes.").Register(r).Add({});

@@ -9,10 +9,10 @@
 
 namespace winnow::server {
 
-/// Of the frames or images of one call.
+/// Totals over the frames or images of one call.
 struct FrameCounts {
   size_t frames = 0, rows = 0, kept = 0, dropped = 0, truncated = 0;
-  std::vector<std::string> warnings{};  ///< The kind of each.
+  std::vector<std::string> warnings{};  ///< The kind of each warning.
 
   void add(size_t its_rows, size_t its_kept, int64_t its_dropped, bool is_truncated,
            const std::vector<Warning>& its_warnings) {
@@ -34,7 +34,7 @@ class Metrics {
   Metrics& operator=(const Metrics&) = delete;
   ~Metrics();
 
-  /// In Prometheus's text format.
+  /// Returns every series in Prometheus's text format.
   std::string scrape(size_t queued_bytes);
 
   void count_refused_connection();

@@ -9,12 +9,12 @@
 
 namespace winnow::server {
 
-/// All but its constructor and destructor run on the library's one thread.
+/// The libmicrohttpd server of one socket. All but its constructor and destructor run on the library's one thread.
 class MetricsPage::Daemon {
  public:
   Daemon(Descriptor listener, const std::function<std::string()>& render) : render_(render) {
     constexpr unsigned kIdleSeconds = 120;
-    constexpr unsigned kHardLimit = 2 * kMaxConnections;  // Those pushed out take a moment to close.
+    constexpr unsigned kHardLimit = 2 * kMaxConnections;  // Evicted connections take a moment to close.
     daemon_ = MHD_start_daemon(MHD_USE_EPOLL_INTERNAL_THREAD | MHD_USE_ITC, 0, nullptr, nullptr, &answer, this,
                                MHD_OPTION_LISTEN_SOCKET, listener.release(), MHD_OPTION_CONNECTION_TIMEOUT,
                                kIdleSeconds, MHD_OPTION_CONNECTION_LIMIT, kHardLimit, MHD_OPTION_NOTIFY_CONNECTION,

@@ -20,7 +20,7 @@ class MetricsPage {
   MetricsPage& operator=(const MetricsPage&) = delete;
   ~MetricsPage();
 
-  /// With the real port.
+  /// The bound address, with the real port in place of 0.
   const std::string& address() const { return bound_.address(); }
 
  private:
@@ -28,7 +28,7 @@ class MetricsPage {
 
   BoundAddress bound_;
   const std::function<std::string()> render_;
-  std::list<Daemon> daemons_;  ///< One a socket.
+  std::list<Daemon> daemons_;  ///< One for each listening socket.
 };
 
 }  // namespace winnow::server

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kFaultSignal = SIGUSR1;  // Wakes the main thread; `faulted` is what counts.
 
-/// No thread is interrupted by these, as long as this comes before any starts. The main thread waits for them.
+/// Blocks the signals that the main thread waits for. Call it before any thread starts, so that all inherit the mask.
 sigset_t block_signals() {
   sigset_t signals;
   sigemptyset(&signals);

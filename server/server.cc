@@ -20,9 +20,9 @@ constexpr Seconds kReplyPatience{10};
 
 constexpr auto kMemoryReviewInterval = std::chrono::milliseconds(50);
 
-/// For the health port, whose messages are a few bytes each.
+/// The limit on incoming bytes for the health port, whose messages are a few bytes each.
 constexpr size_t kHealthIncomingBytes = size_t{16} << 20;
-/// Whatever the cap on memory, so that small calls are not reset for ever.
+/// gRPC gets this much for incoming messages under any cap on memory, so that small calls are not reset for ever.
 constexpr size_t kLeastIncomingBytes = size_t{4} << 20;
 
 ServerInfo describe(const Config& config, Hardware& hardware) {
@@ -67,7 +67,7 @@ std::vector<LaneSpec> make_lanes(const Config& config, Backend best_backend, Har
     add(Backend::kCuda, Size::kLarge, 1);
     add(Backend::kCuda, Size::kLong, 1);
   }
-  // Even under --backend cuda, since Fuse has no GPU kernels.
+  // There are CPU lanes even under --backend cuda, since Fuse has no GPU kernels.
   const int threads = config.cpu_threads > 0 ? config.cpu_threads : usable_cores();
   add(Backend::kCpu, Size::kSmall, threads);
   add(Backend::kCpu, Size::kLarge, std::max(1, threads / 2));
@@ -137,10 +137,6 @@ struct Server::Parts {
         dispatcher(config, regions, router, scheduler, metrics),
         service(dispatcher, info) {}
 
-  Parts(const Parts&) = delete;
-  Parts& operator=(const Parts&) = delete;
-  ~Parts() = default;
-
   void lose_gpu(const std::string& reason) {
     metrics.set_gpu_up(false);
     fail(concat("the GPU is lost: ", reason));
@@ -181,7 +177,7 @@ struct Server::Parts {
 
   std::mutex listeners_mutex;  ///< Guards the next two.
   bool faulted = false;
-  std::list<Listener> listeners;  ///< The first has the service.
+  std::list<Listener> listeners;  ///< The first serves calls, and a second only health.
 
   std::optional<Registrar> registrar;
   std::optional<MetricsPage> metrics_page;
@@ -204,7 +200,7 @@ Server::Server(Config config, Hardware& hardware, std::function<void()> on_fault
   };
   const auto on_death = [&p](const std::string& why) { p.fail(concat("a listening socket is dead: ", why)); };
 
-  // Before gRPC, so that a client which finds that its regions are gone can register them again at once.
+  // The registrar starts before gRPC, so that a client which finds its regions gone can register them again at once.
   if (!p.config.shared_memory_listen.empty()) p.registrar.emplace(p.config, connections.regions, p.regions);
 
   const std::lock_guard lock(p.listeners_mutex);
@@ -228,7 +224,7 @@ Server::Server(Config config, Hardware& hardware, std::function<void()> on_fault
     p.metrics_address = p.metrics_page->address();
   }
 
-  // Only now, so that all the threads above count as held, and not as room for calls.
+  // The memory budget is first measured now, so that all the threads above count as held, and not as room for calls.
   p.memory_follower = std::jthread([&p](const std::stop_token& stop) { p.follow_memory_cap(stop); });
   const std::optional<MemoryBudget> budget = review_memory();
   if (budget) warn_if_flags_exceed(*budget, p.config);
@@ -251,7 +247,7 @@ void Server::set_not_ready() { parts_->set_unhealthy(false); }
 
 void Server::stop() {
   set_not_ready();
-  // First, or a client would spend its retries on a stream that refuses every message while others drain.
+  // Streams close first, or a client would spend its retries on a stream that refuses every message while others drain.
   parts_->service.close_streams({Code::kUnavailable, "the server is shutting down"});
   parts_->scheduler.drain();
   parts_->service.await_replies(kReplyPatience);

@@ -20,7 +20,7 @@ class Server {
   /// Stops, and waits for the lanes: never returns while one is hung.
   ~Server();
 
-  /// As they were bound, so with the real port in place of 0. The first of --listen.
+  /// The bound addresses, with the real port in place of 0. `address` is the first of --listen.
   const std::string& address() const;
   const std::string& metrics_address() const;
   const std::string& health_address() const;

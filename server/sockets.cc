@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -22,7 +23,7 @@
 namespace winnow::server {
 namespace {
 
-/// Without a descriptor if it fails, and `errno` then says why.
+/// Returns a listening socket. On failure the descriptor is -1, and `errno` says why.
 Descriptor listen_at(const sockaddr* address, socklen_t length, int type) {
   Descriptor listener(socket(address->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (listener.get() < 0) return listener;
@@ -34,7 +35,7 @@ Descriptor listen_at(const sockaddr* address, socklen_t length, int type) {
   return listener;
 }
 
-/// It lies at the same place for IPv4 and IPv6.
+/// The port lies at the same offset in IPv4 and IPv6 addresses.
 in_port_t& port_of(sockaddr* address) { return reinterpret_cast<sockaddr_in*>(address)->sin_port; }
 
 }  // namespace
@@ -107,6 +108,12 @@ void BoundAddress::bind_unix() {
   sockets_.push_back(std::move(listener));
   if (!is_abstract) socket_file_ = name;
 }
+
+StopEvent::StopEvent() : event_(eventfd(0, EFD_CLOEXEC)) {
+  if (event_.get() < 0) throw Error(Code::kUnavailable, concat("cannot listen: ", std::strerror(errno)));
+}
+
+void StopEvent::signal() const { eventfd_write(event_.get(), 1); }
 
 int raise_descriptor_limit() {
   rlimit limit{};

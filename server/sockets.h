@@ -19,9 +19,9 @@ class BoundAddress {
   BoundAddress& operator=(const BoundAddress&) = delete;
   ~BoundAddress();
 
-  /// With the real port in place of 0.
+  /// The bound address, with the real port in place of 0.
   const std::string& address() const { return address_; }
-  /// They do not block.
+  /// The listening sockets, which are non-blocking.
   std::vector<Descriptor>& sockets() { return sockets_; }
 
  private:
@@ -35,6 +35,20 @@ class BoundAddress {
   std::vector<Descriptor> sockets_;
   std::string socket_file_;
   Descriptor socket_file_lock_;
+};
+
+/// Tells a thread that waits in `poll` to stop.
+class StopEvent {
+ public:
+  /// Throws if the process has no descriptor to spare.
+  StopEvent();
+
+  /// Becomes readable once `signal` has been called.
+  int descriptor() const { return event_.get(); }
+  void signal() const;
+
+ private:
+  Descriptor event_;
 };
 
 /// Raises the process's limit on open files as far as it may, and returns it.

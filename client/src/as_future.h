@@ -7,7 +7,7 @@
 
 namespace winnow {
 
-/// `start(done)` begins a call.
+/// Returns the future of the call that `start(done)` begins.
 template <class Reply, class Start>
 std::future<Reply> as_future(Start start) {
   const auto promise = std::make_shared<std::promise<Reply>>();
@@ -19,7 +19,8 @@ std::future<Reply> as_future(Start start) {
   return future;
 }
 
-/// Unlike a future, this makes no system call if the call ends on the caller's own thread.
+/// Waits for the call that `start(done)` begins. Unlike a future, it makes no system call if the call ends on this
+/// thread.
 template <class Reply, class Start>
 Reply wait_for(Start start) {
   struct Ending {

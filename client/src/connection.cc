@@ -13,8 +13,8 @@ namespace {
 std::string service_config(const std::string& target) {
   // Where there are others to turn to, leave a server as soon as it says that it is stopping.
   const bool watches_health = !addresses_in_list(target).empty() || target.starts_with("dns:");
-  return concat(R"({"loadBalancingConfig": [{"round_robin": {}}])",
-                watches_health ? R"(, "healthCheckConfig": {"serviceName": ""}})" : "}");
+  return watches_health ? R"({"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}})"
+                        : R"({"loadBalancingConfig": [{"round_robin": {}}]})";
 }
 
 std::shared_ptr<grpc::ChannelCredentials> credentials_for(const ClientOptions& options) {
@@ -37,7 +37,7 @@ std::shared_ptr<grpc::Channel> make_channel(const std::string& target, const Cli
   const std::vector<std::string> list = addresses_in_list(target);
   const std::string authority = options.tls_server_name.empty() && !list.empty() ? list[0] : options.tls_server_name;
   if (!authority.empty()) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, authority);
-  // The server's limits are the ones that count.
+  // The client sets no limit on messages, since the server's are the ones that count.
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetMaxSendMessageSize(-1);
   // gRPC repeats a request that never reached a server, but by default only up to 256 KiB.

@@ -19,15 +19,15 @@ class Connection {
 
   const ClientOptions& options() const { return options_; }
   const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
-  /// Null unless the options ask for it.
+  /// The client's shared memory, or null unless the options ask for it.
   remote::SharedMemory* shared_memory() { return shared_memory_.get(); }
 
   void add_token(grpc::ClientContext& context) const;
-  /// The token and the deadline.
+  /// Gives the context the token and the deadline.
   void prepare(grpc::ClientContext& context, Deadline deadline) const;
   /// `timeout` or the default, within a range that clocks can add.
   Timeout effective(Timeout timeout) const;
-  /// For a unary call that begins now, with an effective timeout.
+  /// The attempts of a unary call that begins now. `timeout` is from `effective`.
   Attempts attempts(Timeout timeout) { return {options_.max_attempts, deadline_after(timeout), retry_budget_}; }
 
   /// What to add to the message of a failure that a proxy may have caused. Empty if there is no proxy.

@@ -10,7 +10,7 @@
 namespace winnow::remote {
 namespace {
 
-// Smaller requests and arrays are copied twice sooner than their messages are taken apart.
+// Below these sizes, copying an array twice is faster than taking its message apart.
 constexpr size_t kLeastRequestBytes = size_t{64} << 10;
 constexpr size_t kLeastDeferredBytes = size_t{2} << 10;
 
@@ -18,7 +18,7 @@ constexpr size_t kLeastDeferredBytes = size_t{2} << 10;
 constexpr size_t kMostRequestBytes = (size_t{1} << 31) - 1024;
 
 /// Touching fresh pages costs more than a copy, so one buffer for large requests serves call after call.
-grpc::Slice room_for(size_t bytes) {
+grpc::Slice buffer_for(size_t bytes) {
   constexpr size_t kMostKeptBytes = size_t{64} << 20;
   if (bytes < kLeastRequestBytes || bytes > kMostKeptBytes) return grpc::Slice(bytes);
   static std::atomic<grpc::Slice*> spare = nullptr;
@@ -44,7 +44,7 @@ grpc::Slice Encoder::encode(google::protobuf::Message& request) {
     throw Error(Code::kResourceExhausted,
                 concat("a request of ", bytes, " bytes is beyond any server's --max-message-bytes"));
   }
-  grpc::Slice encoded = room_for(bytes);
+  grpc::Slice encoded = buffer_for(bytes);
   auto* next = const_cast<uint8_t*>(encoded.begin());
   if (deferred_.empty()) request.SerializeWithCachedSizesToArray(next);
   for (const auto& [fields, data] : pieces_) {

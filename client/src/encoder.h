@@ -14,22 +14,22 @@ namespace winnow::remote {
 /// message.
 class Encoder {
  public:
-  /// Gives whether `encode` will add the elements as the tensor's data. They must then last until it has.
+  /// Returns whether `encode` will add the elements as the tensor's data. If so, they must live until then.
   bool defer(const ArrayView& elements, const v1::Tensor& tensor);
 
-  /// Once. It may empty the request. Throws if that is too large for any server.
+  /// Call this once. It may empty the request. Throws if the request is too large for any server.
   grpc::Slice encode(google::protobuf::Message& request);
 
  private:
   struct Piece {
     std::string fields{};
-    ArrayView data{};  ///< Follows them.
+    ArrayView data{};  ///< Comes after `fields`.
   };
 
-  /// Gives how many bytes it added.
+  /// Appends the message to `pieces_`, and returns its size in bytes.
   size_t add_pieces(google::protobuf::Message& message);
 
-  size_t array_bytes_ = 0;  ///< So far, deferred or not.
+  size_t array_bytes_ = 0;  ///< The size of all arrays offered to `defer` so far.
   std::unordered_map<const google::protobuf::Message*, ArrayView> deferred_;
   std::vector<Piece> pieces_;
 };

@@ -12,7 +12,7 @@ namespace winnow::remote {
 /// What finds no place in it goes by value.
 class Loan {
  public:
-  /// Without `memory` it lends nothing.
+  /// If `memory` is null, every array goes by value.
   explicit Loan(SharedMemory* memory = nullptr, Timeout timeout = {}) : memory_(memory), timeout_(timeout) {}
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;
@@ -21,9 +21,9 @@ class Loan {
   // Making the request, in this order.
 
   void expect_input(const ArrayView& elements);
-  /// About the most bytes that one tensor of the reply can have.
+  /// Counts one tensor of the reply, which will have at most about this many bytes.
   void expect_result(size_t bytes);
-  /// If that pays.
+  /// Borrows scratch for the expected inputs and results, if they are large enough to gain by it.
   void borrow_scratch();
   /// Gives whether the elements have a place in shared memory, to which `out` then refers.
   bool place(const ArrayView& elements, v1::Tensor& out);
@@ -33,17 +33,20 @@ class Loan {
       refer(*scratch_, input_bytes_, scratch_->bytes().size() - input_bytes_, *request.mutable_result_room());
   }
 
-  // Sending it. The server may yet use the scratch of an attempt that it never answered, so that is never lent again.
+  // Sending the request. The server may still use the scratch of an attempt that it never answered, so such scratch is
+  // never lent again.
 
   void begin_attempt() { ++unanswered_; }
   void note_answer() { --unanswered_; }
-  /// Whether the error made it register the regions again, which it does once. The request should then go again.
+  /// If the error says that the server lacks a region, registers the regions again, once for each call. Returns whether
+  /// the request should be sent again.
   bool recover(const Error& error);
 
   // Ending the call.
 
   wire::TensorReader reader() const;
-  /// Says why a region stayed unknown to the server. Any other error is given back.
+  /// Adds the likely cause to an error about a region that stayed unknown to the server. Returns any other error as it
+  /// is.
   Error explain(const Error& error) const;
   void end();
 

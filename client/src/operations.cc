@@ -93,7 +93,7 @@ DetectReply read_detect(const v1::DetectResponse& response, wire::TensorReader& 
 
 void start_unsifted(Sender& sender, const DetectInput& input, const DetectOptions& options,
                     Callback<DetectReply> done) {
-  constexpr size_t kMostExtrasBytes = size_t{4} << 20;  // More come in the message, as for the next.
+  constexpr size_t kMostExtrasBytes = size_t{4} << 20;  // Extras and crops beyond these sizes come in the message.
   constexpr size_t kMostCropBytes = size_t{8} << 20;
   for_each_tensor(input, [&sender](const TensorView& tensor) { sender.loan().expect_input(tensor.elements); });
   if (options.return_extras || options.keypoint_shape)
@@ -114,7 +114,7 @@ void start(Sender sender, const DetectInput& input, const DetectOptions& options
   if (!sifted) return start_unsifted(sender, input, options, std::move(done));
   start_unsifted(sender, sifted->input, sifted->options,
                  [anchors = std::move(sifted->anchors), done = std::move(done)](Outcome<DetectReply> outcome) {
-                   done(as_of_whole_head(std::move(outcome), anchors));
+                   done(with_original_anchors(std::move(outcome), anchors));
                  });
 }
 

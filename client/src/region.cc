@@ -40,10 +40,10 @@ Descriptor sealed_file(size_t bytes) {
   return file;
 }
 
-std::byte* map_file(const Descriptor& file, size_t bytes) {
+Mapping map_file(const Descriptor& file, size_t bytes) {
   void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (mapping == MAP_FAILED) throw no_memory(bytes, errno);
-  return static_cast<std::byte*>(mapping);
+  return {mapping, bytes};
 }
 
 Error not_registered(const std::string& path, int cause) {
@@ -54,7 +54,7 @@ Error not_registered(const std::string& path, int cause) {
           concat(failed, std::strerror(cause), "; is that the --shared-memory-listen of a running winnow-server?")};
 }
 
-/// Its sends and receives time out too.
+/// Connects to the server's socket. The timeout holds for later sends and receives too.
 Descriptor connect_to(const std::string& path, Timeout timeout) {
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   if (path.size() >= sizeof(address.sun_path)) throw not_registered(path, ENAMETOOLONG);
@@ -91,13 +91,11 @@ bool send_with_file(const Descriptor& connection, std::string packet, int file) 
 
 }  // namespace
 
-void Region::Unmap::operator()(std::byte* mapping) const { munmap(mapping, bytes); }
-
 Region::Region(size_t bytes, MemorySocket socket, Timeout timeout)
     : socket_(std::move(socket)),
       name_(secret_name()),
       file_(sealed_file(bytes)),
-      mapping_(map_file(file_, bytes), {bytes}),
+      mapping_(map_file(file_, bytes)),
       connection_(registration(timeout)) {}
 
 Descriptor Region::registration(Timeout timeout) const {

@@ -6,6 +6,7 @@
 
 #include "winnow/client.h"
 #include "wire/descriptor.h"
+#include "wire/mapping.h"
 
 namespace winnow::remote {
 
@@ -21,26 +22,21 @@ class Region {
   /// Throws if the memory cannot be had, or the server refuses it.
   Region(size_t bytes, MemorySocket socket, Timeout timeout);
 
-  std::span<std::byte> bytes() const { return {mapping_.get(), mapping_.get_deleter().bytes}; }
+  std::span<std::byte> bytes() const { return mapping_.bytes(); }
   const std::string& name() const { return name_; }
   const MemorySocket& socket() const { return socket_; }
 
   bool is_registered() const;
-  /// For a server that has restarted. It changes nothing if the server has the region.
+  /// Registers the region with a server that has restarted. Nothing changes if the server still has it.
   void register_again(Timeout timeout);
 
  private:
-  struct Unmap {
-    size_t bytes;
-    void operator()(std::byte* mapping) const;
-  };
-
   Descriptor registration(Timeout timeout) const;
 
   const MemorySocket socket_;
   const std::string name_;
   const Descriptor file_;
-  const std::unique_ptr<std::byte, Unmap> mapping_;
+  const Mapping mapping_;
   mutable std::mutex mutex_;  ///< Guards `connection_`.
   Descriptor connection_;
 };

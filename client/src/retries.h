@@ -46,7 +46,7 @@ inline std::chrono::microseconds back_off(int attempts) {
 class RetryBudget {
  public:
   void add_success() { add(1); }
-  /// Returns whether it may be retried.
+  /// Returns whether the failed call may be retried.
   bool add_failure() { return add(-2) > kMostTokens / 2; }
 
  private:

@@ -18,7 +18,7 @@ class Sender {
   Connection& connection() const { return *transport_.connection(); }
   Loan& loan() const { return *loan_; }
 
-  /// Once, after the loan has heard what to expect.
+  /// The writer of the request's tensors. Call this once, after telling the loan what to expect.
   wire::TensorWriter writer() {
     loan_->borrow_scratch();
     return {[this](const ArrayView& elements, v1::Tensor& out) {

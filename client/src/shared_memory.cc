@@ -36,7 +36,7 @@ std::shared_ptr<void> SharedMemory::allocate(size_t bytes, Timeout timeout) {
     region = make_region();
   }
   std::byte* address = region->bytes().data();
-  // A static array may be destroyed after array_regions()'s own pointer, so this has another.
+  // A static array may be destroyed after array_regions()'s own pointer, so the deleter holds a copy of that pointer.
   std::shared_ptr<void> memory(address, [regions = array_regions()](const std::byte* ended) {
     const std::lock_guard lock(regions->mutex);
     regions->by_address.erase(ended);

@@ -15,18 +15,18 @@ class SharedMemory {
 
   const std::string& path() const { return socket_.path; }
 
-  /// The memory of a shared array.
+  /// Makes and registers the memory of a shared array.
   std::shared_ptr<void> allocate(size_t bytes, Timeout timeout);
   /// The region of the shared array that holds these elements, if there is one.
   std::shared_ptr<Region> region_holding(const ArrayView& elements) const;
 
   /// A registered region of at least this size that no other call is using, or null if none can be had.
   std::shared_ptr<Region> borrow_scratch(size_t bytes, Timeout timeout);
-  /// A region that the server may still be using is not reusable.
+  /// Takes back borrowed scratch. `is_reusable` is false if the server may still be using it.
   void return_scratch(std::shared_ptr<Region> region, bool is_reusable);
 
  private:
-  /// Makes room on the server. Gives whether there was any scratch to drop.
+  /// Frees all idle scratch, to make room on the server. Returns whether there was any.
   bool drop_idle();
 
   const MemorySocket socket_;

@@ -14,39 +14,39 @@ namespace {
 
 using decoding::HeadMap, decoding::Level, decoding::Plane, decoding::Scoring;
 
-/// A smaller head is sent sooner than it is sifted.
+/// A head below this size takes less time to send than to sift.
 constexpr size_t kLeastPayingBytes = size_t{64} << 10;
 
 /// Anchors are tested this many at a time, so that the loops vectorize within the cache.
 constexpr uint32_t kBlock = 512;
 
 /// An anchor cannot matter if each of its scores, times its objectness and less its background, is at most `bound`.
-struct Sieve {
-  std::vector<std::pair<uint32_t, uint32_t>> score_channels{};  ///< Each from a first to an end.
+struct ScoreFilter {
+  std::vector<std::pair<uint32_t, uint32_t>> score_channels{};  ///< Half-open ranges of channels.
   std::optional<uint32_t> objectness{};
   std::optional<uint32_t> background{};
   float bound = 0;
 };
 
-/// Its bound is not finite if nothing can be ruled out.
-Sieve sieve_for(const HeadMap& map, const DetectOptions& resolved) {
+/// The filter's bound is not finite if no anchor can be ruled out.
+ScoreFilter filter_for(const HeadMap& map, const DetectOptions& resolved) {
   float floor = *resolved.nms.score_threshold;
   for (const ClassThresholds& own : resolved.nms.per_class)
     floor = std::min(floor, own.score_threshold.value_or(floor));
   const decoding::Columns& columns = map.columns;
-  Sieve sieve{.score_channels = {{columns.first_class, columns.first_class + columns.classes}},
-              .bound = std::isfinite(floor) ? decoding::stored_floor(floor, resolved) : NAN};
-  if (map.scoring == Scoring::kObjectness) sieve.score_channels = {{columns.score, columns.score + 1}};
-  if (map.scoring == Scoring::kTimesObjectness) sieve.objectness = columns.score;
-  if (columns.background == decoding::kNoClass) return sieve;
-  sieve.score_channels = {{0, columns.background}, {columns.background + 1, columns.classes}};
-  if (resolved.activation == Activation::kSoftmax) sieve.background = columns.background;
-  return sieve;
+  ScoreFilter filter{.score_channels = {{columns.first_class, columns.first_class + columns.classes}},
+                     .bound = std::isfinite(floor) ? decoding::stored_floor(floor, resolved) : NAN};
+  if (map.scoring == Scoring::kObjectness) filter.score_channels = {{columns.score, columns.score + 1}};
+  if (map.scoring == Scoring::kTimesObjectness) filter.objectness = columns.score;
+  if (columns.background == decoding::kNoClass) return filter;
+  filter.score_channels = {{0, columns.background}, {columns.background + 1, columns.classes}};
+  if (resolved.activation == Activation::kSoftmax) filter.background = columns.background;
+  return filter;
 }
 
 /// Appends the anchors that may matter, of the block that begins at `first` in its level.
 template <class Values>
-void sift_block(const Values values, const Level& level, const Sieve& sieve, uint32_t first,
+void sift_block(const Values values, const Level& level, const ScoreFilter& filter, uint32_t first,
                 std::vector<int64_t>& kept) {
   const Plane& plane = level.scores;
   const uint32_t count = std::min(kBlock, level.anchors - first);
@@ -54,13 +54,13 @@ void sift_block(const Values values, const Level& level, const Sieve& sieve, uin
   std::array<float, kBlock> shift{};
   std::array<int32_t, kBlock> matters{};
   for (uint32_t i = 0; i < count; ++i) {
-    scale[i] = sieve.objectness ? values[plane.index(first + i, *sieve.objectness)] : 1;
-    shift[i] = sieve.background ? values[plane.index(first + i, *sieve.background)] : 0;
+    scale[i] = filter.objectness ? values[plane.index(first + i, *filter.objectness)] : 1;
+    shift[i] = filter.background ? values[plane.index(first + i, *filter.background)] : 0;
     matters[i] = std::isfinite(shift[i]) ? 0 : 1;
   }
-  const float bound = sieve.bound;
+  const float bound = filter.bound;
   const auto passes = [&](auto score, size_t i) { return scale[i] * values.of(score) - shift[i] <= bound ? 0 : 1; };
-  for (const auto& [from, end] : sieve.score_channels) {
+  for (const auto& [from, end] : filter.score_channels) {
     if (plane.channel_stride == 1) {
       for (uint32_t i = 0; i < count; ++i) {
         const auto* scores = values.elements + plane.index(first + i, 0);
@@ -80,19 +80,20 @@ void sift_block(const Values values, const Level& level, const Sieve& sieve, uin
   }
 }
 
-std::vector<int64_t> anchors_that_may_matter(const HeadMap& map, const Sieve& sieve, size_t image) {
+std::vector<int64_t> anchors_that_may_matter(const HeadMap& map, const ScoreFilter& filter, size_t image) {
   std::vector<int64_t> kept;
   for (Level level : map.levels) {
     level.scores.skip_images(image);
     level.scores.with_values([&](const auto& values) {
-      for (uint32_t first = 0; first < level.anchors; first += kBlock) sift_block(values, level, sieve, first, kept);
+      for (uint32_t first = 0; first < level.anchors; first += kBlock) sift_block(values, level, filter, first, kept);
     });
   }
   return kept;
 }
 
-/// The anchors keep their order, which breaks ties. An image with too few gets copies of one that cannot matter.
-void fill_up(std::vector<int64_t>& kept, size_t count) {
+/// Pads an image's anchors to `count` with copies of one that cannot matter. The others keep their order, which breaks
+/// ties.
+void pad_anchors(std::vector<int64_t>& kept, size_t count) {
   int64_t filler = 0;
   while (filler < std::ssize(kept) && kept[filler] == filler) ++filler;
   kept.resize(count, filler);
@@ -106,7 +107,7 @@ void append_row(Plane plane, size_t image, uint32_t anchor, uint32_t channels, s
 }
 
 /// Fills in the tensors of `sifted.anchors`: float32, as the server would make them, with their channels last.
-void take(const HeadMap& map, const decoding::LayoutRule& rule, Sifted& sifted) {
+void gather_tensors(const HeadMap& map, const decoding::LayoutRule& rule, Sifted& sifted) {
   const uint32_t prior_numbers = rule.coding == decoding::BoxCoding::kPlain ? 0 : has_cells(rule.coding) ? 3 : 4;
   for (size_t image = 0; image < map.images; ++image) {
     for (const int64_t number : sifted.anchors[image]) {
@@ -136,7 +137,7 @@ void take(const HeadMap& map, const decoding::LayoutRule& rule, Sifted& sifted) 
 std::optional<Sifted> sift(const DetectInput& input, const DetectOptions& options, bool only_where_it_pays) {
   size_t bytes = 0;
   for_each_tensor(input, [&bytes](const TensorView& tensor) { bytes += tensor.elements.bytes(); });
-  if (input.prototypes) bytes -= input.prototypes->elements.bytes();  // They go whole.
+  if (input.prototypes) bytes -= input.prototypes->elements.bytes();  // Prototypes are never sifted.
   if (bytes < (only_where_it_pays ? kLeastPayingBytes : 1)) return std::nullopt;
   DetectOptions resolved;
   HeadMap map;
@@ -147,10 +148,10 @@ std::optional<Sifted> sift(const DetectInput& input, const DetectOptions& option
     return std::nullopt;  // The server says what is wrong.
   }
   const decoding::LayoutRule rule = decoding::rule_of(options.layout);
-  const Sieve sieve = sieve_for(map, resolved);
-  if (map.images == 0 || map.warnings != 0 || rule.numbers_images || !std::isfinite(sieve.bound)) return std::nullopt;
+  const ScoreFilter filter = filter_for(map, resolved);
+  if (map.images == 0 || map.warnings != 0 || rule.numbers_images || !std::isfinite(filter.bound)) return std::nullopt;
 
-  // So many anchors take as many bytes in float32 as all do now.
+  // `break_even` anchors in float32 take as many bytes as all anchors do in the head's own type.
   const size_t break_even = map.anchors * std::min(size_of(map.levels[0].scores.dtype), sizeof(float)) / sizeof(float);
   Sifted sifted{{},
                 {},
@@ -164,11 +165,11 @@ std::optional<Sifted> sift(const DetectInput& input, const DetectOptions& option
                 {}};
   size_t count = 1;
   for (size_t image = 0; image < map.images; ++image) {
-    count = std::max(count, sifted.anchors.emplace_back(anchors_that_may_matter(map, sieve, image)).size());
+    count = std::max(count, sifted.anchors.emplace_back(anchors_that_may_matter(map, filter, image)).size());
     if (only_where_it_pays ? count > break_even / 2 : count >= break_even) return std::nullopt;
   }
-  for (std::vector<int64_t>& kept : sifted.anchors) fill_up(kept, count);
-  take(map, rule, sifted);
+  for (std::vector<int64_t>& kept : sifted.anchors) pad_anchors(kept, count);
+  gather_tensors(map, rule, sifted);
   sifted.options.quantization.clear();
   if (input.prototypes && is_integer(map.prototypes.plane.dtype))
     sifted.options.quantization = {map.prototypes.plane.quantization};
@@ -178,7 +179,7 @@ std::optional<Sifted> sift(const DetectInput& input, const DetectOptions& option
   return sifted;
 }
 
-Outcome<DetectReply> as_of_whole_head(Outcome<DetectReply> outcome, const SentAnchors& anchors) {
+Outcome<DetectReply> with_original_anchors(Outcome<DetectReply> outcome, const SentAnchors& anchors) {
   const auto was_sent = [&anchors](int64_t image, int64_t anchor) {
     return image >= 0 && image < std::ssize(anchors) && anchor >= 0 && anchor < std::ssize(anchors[image]);
   };

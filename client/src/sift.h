@@ -14,15 +14,15 @@ using SentAnchors = std::vector<std::vector<int64_t>>;
 
 struct Sifted {
   std::vector<float> head, scores, priors;
-  DetectInput input;  ///< Has views of those three, which moving leaves valid.
+  DetectInput input;  ///< Has views of the three vectors above, which moving leaves valid.
   DetectOptions options;
   SentAnchors anchors;
 };
 
-/// Gives nothing if the head should go whole.
+/// Returns the sifted head, or nothing if the head should go whole.
 std::optional<Sifted> sift(const DetectInput& input, const DetectOptions& options, bool only_where_it_pays);
 
 /// Puts the whole head's anchor numbers into the detections, or into the error.
-Outcome<DetectReply> as_of_whole_head(Outcome<DetectReply> outcome, const SentAnchors& anchors);
+Outcome<DetectReply> with_original_anchors(Outcome<DetectReply> outcome, const SentAnchors& anchors);
 
 }  // namespace winnow::remote

@@ -1,9 +1,9 @@
-// A Stream's calls, by the policy in docs/api.md that the Python client follows too.
+// A Stream's calls, by the policy in docs/grpc.md that the Python client follows too.
 //
-// A call stays in `Pipe::calls_` until it ends, whichever leg (one RPC) it was last sent on. At most one leg takes new
-// calls; the others are retired, and only wait for their replies. Each leg has a thread that reads it, and one thread
-// keeps deadlines and back-offs. No write waits: whoever finds the leg writable begins the next. A caller that waits
-// for the only call in flight reads its reply itself, which saves waking it.
+// A leg is one RPC of the stream. A call stays in `calls_` until it ends, whichever leg it was last sent on. At most
+// one leg takes new calls; the others are retired, and only wait for their replies. Each leg has a thread that reads
+// it, and one thread keeps deadlines and back-offs. No write waits: whoever finds the leg writable begins the next. A
+// caller that waits for the only call in flight reads its reply itself, which saves waking it.
 
 #include <algorithm>
 #include <condition_variable>
@@ -23,19 +23,21 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Lock = std::unique_lock<std::mutex>;
 
-/// Not the maximum: a libstdc++ built for glibc before 2.30 waits by the system's clock, where that overflows.
+/// Stands for no deadline. time_point::max() would overflow in a libstdc++ built for glibc before 2.30, which waits by
+/// the system's clock.
 constexpr Clock::time_point kNever(std::chrono::years(100));
 
-/// After a call whose caller waited, an idle leg is left unread for this long, so that the next can read it itself.
-/// Only then would its end be noticed. It is longer than the gap between a camera's frames.
+/// After a blocking call, a leg's thread leaves the idle leg unread for this long, so that the next caller can read its
+/// own reply. If the leg ends meanwhile, that is noticed late. The time is longer than the gap between a camera's
+/// frames.
 constexpr auto kLeftToCallers = std::chrono::milliseconds(100);
 
-class Pipe final : public Transport {
+class StreamTransport final : public Transport {
  public:
-  Pipe(std::shared_ptr<Connection> connection, size_t max_in_flight)
+  StreamTransport(std::shared_ptr<Connection> connection, size_t max_in_flight)
       : Transport(std::move(connection)), max_in_flight_(std::max<size_t>(max_in_flight, 1)) {}
 
-  ~Pipe() override {
+  ~StreamTransport() override {
     {
       Lock lock(mutex_);
       room_.wait(lock, [this] { return calls_.empty() && recovering_ == 0; });
@@ -78,7 +80,7 @@ class Pipe final : public Transport {
   }
 
  private:
-  /// All but `rpc` is guarded by the pipe's mutex.
+  /// One RPC of the stream. All but `rpc` is guarded by the transport's mutex.
   struct Leg {
     explicit Leg(Connection& connection) : rpc(connection) {}
 
@@ -213,7 +215,7 @@ class Pipe final : public Transport {
     const bool is_busy = reply.error().code() == static_cast<int>(Code::kUnavailable);
     if (is_busy) retire(leg);
     const auto pending = calls_.find(reply.id());
-    if (pending != calls_.end() && pending->second.leg == &leg) {  // Or else it has timed out.
+    if (pending != calls_.end() && pending->second.leg == &leg) {  // Otherwise the call has timed out.
       pending->second.call.loan->note_answer();
       if (is_busy) {
         spend_attempt(pending, wire::from_wire(reply.error()), lock);
@@ -247,7 +249,8 @@ class Pipe final : public Transport {
     queue_again(pending);
   }
 
-  /// Reads at most one message. All else is left to the leg's thread, so that no other callback runs on a caller's.
+  /// Lets a blocked caller read its own reply. It reads at most one message and leaves all else to the leg's thread, so
+  /// that no other call's callback runs on the caller's thread.
   void read_own_reply(uint64_t id, Clock::time_point deadline, Lock& lock) {
     const std::shared_ptr<Leg> leg = current_;
     while (leg && leg == current_ && leg->is_free && !leg->undelivered && calls_.contains(id) &&
@@ -293,11 +296,11 @@ class Pipe final : public Transport {
     }
     const grpc::StatusCode code = status.error_code();
     const bool too_many_bytes = code == grpc::RESOURCE_EXHAUSTED;
-    // A leg that never worked stands for all that waits, or else an absent server would be tried for ever.
+    // If the leg never worked, the unsent calls lose an attempt too, or an absent server would be tried for ever.
     if (&leg == current_.get() && !leg.has_replied && (!too_many_bytes || lost.empty()))
       lost.insert(lost.end(), unsent_.begin(), unsent_.end());
     retire(leg);
-    // They all leave `unsent_` now, since a new leg may open while a callback runs.
+    // The lost calls all leave `unsent_` now, since a new leg may open while a callback runs.
     for (const uint64_t id : lost) {
       unsent_.erase(id);
       calls_.at(id).leg = nullptr;
@@ -342,8 +345,8 @@ class Pipe final : public Transport {
     }
   }
 
-  /// The server may have stopped, so the leg is given up if that disturbs no other call, or if it has been stuck for
-  /// the whole of the call's life.
+  /// Ends a call at its deadline. The server may have stopped, so the call's leg is given up too if that disturbs no
+  /// other call, or if the leg has been stuck for the whole of the call's life.
   void expire(Calls::iterator pending, Lock& lock) {
     Leg* leg = pending->second.leg != nullptr ? pending->second.leg : current_.get();
     const auto is_disturbed = [&](const Calls::value_type& other) {
@@ -381,8 +384,8 @@ class Pipe final : public Transport {
 }  // namespace remote
 
 Stream::Stream(std::shared_ptr<Connection> connection, size_t max_in_flight)
-    : RemoteCaller(std::make_unique<remote::Pipe>(std::move(connection), max_in_flight)) {}
+    : RemoteCaller(std::make_unique<remote::StreamTransport>(std::move(connection), max_in_flight)) {}
 
-void Stream::cancel() { static_cast<remote::Pipe&>(transport()).cancel(); }
+void Stream::cancel() { static_cast<remote::StreamTransport&>(transport()).cancel(); }
 
 }  // namespace winnow

@@ -36,23 +36,23 @@ class StreamRpc {
     state_->stream->StartCall(&state_->write_tag);
   }
 
-  /// This or `end_writing`, once for each kWritable. Both do nothing after `close`.
+  /// Call `write` or `end_writing` once for each kWritable event. Both do nothing after `close`.
   void write(uint64_t id, Timeout time_left, const Method& method, const grpc::Slice& request) {
     const std::array slices{grpc::Slice(envelope_for(id, time_left, method, request.size())), request};
     const std::lock_guard lock(mutex_);
     if (state_) state_->stream->Write(grpc::ByteBuffer(slices.data(), slices.size()), &state_->write_tag);
   }
 
-  /// The server then answers what it has, and ends the RPC.
+  /// Closes the client's side. The server then answers what it has, and ends the RPC.
   void end_writing() {
     const std::lock_guard lock(mutex_);
     if (state_) state_->stream->WritesDone(&state_->end_of_writing_tag);
   }
 
-  /// Not after `close`.
+  /// Must not be called after `close`.
   void cancel() { state_->context.TryCancel(); }
 
-  /// Not after kEnd. A write that fails gives kNone, and kEnd follows.
+  /// Waits for the next event, and must not be called after kEnd. A write that fails gives kNone, and kEnd follows.
   Event wait(std::chrono::steady_clock::duration at_most) {
     if (!std::exchange(is_reading_, true)) state_->stream->Read(&state_->reply, &state_->reply);
     void* tag = nullptr;
@@ -66,10 +66,10 @@ class StreamRpc {
     return Event::kReply;
   }
 
-  /// After kReply. One that is garbled has the id 0.
+  /// The reply of the last kReply event. A garbled reply has the id 0.
   v1::StreamResponse take_reply() { return std::move(reply_); }
 
-  /// After kEnd.
+  /// How the RPC ended. Call this only after kEnd.
   grpc::Status status() {
     grpc::Status status;
     state_->stream->Finish(&status, &status);
@@ -78,8 +78,8 @@ class StreamRpc {
     return status;
   }
 
-  /// Must be called. A write that is stuck is left to a thread of its own, which ends at the latest with the
-  /// connection.
+  /// Frees the RPC, and must be called. A write that is stuck is left to a thread of its own, which ends at the latest
+  /// with the connection.
   void close() {
     std::unique_lock lock(mutex_);
     std::unique_ptr<State> state = std::move(state_);
@@ -100,7 +100,7 @@ class StreamRpc {
     char write_tag = 0;
     char end_of_writing_tag = 0;
 
-    /// Returns whether they all ended in time.
+    /// Returns whether every operation ended in time.
     bool drain(std::chrono::steady_clock::duration patience) {
       void* tag = nullptr;
       bool ok = false;

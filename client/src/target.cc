@@ -22,7 +22,7 @@ std::string lower_case(std::string text) {
   return text;
 }
 
-/// Without the spaces around them, or empty ones.
+/// Splits at commas, trims each part, and leaves out empty parts.
 std::vector<std::string> between_commas(const std::string& text) {
   std::vector<std::string> parts;
   std::istringstream stream(text);
@@ -32,13 +32,13 @@ std::vector<std::string> between_commas(const std::string& text) {
   return parts;
 }
 
-/// Of HOST, HOST:PORT, [IPV6]:PORT or a bare IPv6 address.
+/// The host in HOST, HOST:PORT, [IPV6]:PORT or a bare IPv6 address.
 std::string host_in(const std::string& address) {
   if (address.starts_with('[')) return address.substr(1, address.find(']') - 1);
   return std::ranges::count(address, ':') == 1 ? address.substr(0, address.find(':')) : address;
 }
 
-/// As numbers. A host that has none leaves the others of its list, like a replica that is down.
+/// The host's numeric addresses. A host that has none is no error: it is skipped like a replica that is down.
 std::vector<std::string> ip_addresses_of(const std::string& host) {
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;

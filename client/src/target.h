@@ -11,7 +11,7 @@ namespace winnow {
 /// The HOST:PORT addresses of a target that has several, and none for any other.
 std::vector<std::string> addresses_in_list(const std::string& target);
 
-/// The target to give gRPC. That takes a list only of IP addresses, so names in one are looked up here, once.
+/// The target to give gRPC. gRPC takes a list only of IP addresses, so the names in a list are looked up here, once.
 std::string resolved(const std::string& target);
 
 struct Proxy {

@@ -61,7 +61,7 @@ class UnaryCall {
     connection_.prepare(context, attempts_.deadline());
   }
 
-  /// Gives when to make the next attempt, or else ends the call.
+  /// Returns when to make the next attempt, or else ends the call.
   std::optional<Deadline> end_attempt(const grpc::Status& status) {
     if (status.ok() || refusal_in(status)) call_.loan->note_answer();
     if (!status.ok() && call_.loan->recover(connection_.error_of(status))) return Deadline::clock::now();

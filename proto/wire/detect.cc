@@ -27,7 +27,7 @@ void masks_to_wire(const Masks& masks, const TensorWriter& writer, v1::Masks& ou
   if (masks.format == MaskFormat::kRle) return;
   writer.write({{masks.windows.data(), 4 * masks.windows.size(), DType::kInt32}, {std::ssize(masks.windows), 4}},
                *out.mutable_windows());
-  // As plain numbers they would take eight times the room that the call was granted.
+  // Pixels always go as bytes: as plain numbers they would take eight times the memory that the call reserved.
   TensorWriter as_bytes = writer;
   as_bytes.as_values = false;
   as_bytes.write(TensorView(masks.pixels), *out.mutable_pixels());

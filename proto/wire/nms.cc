@@ -40,7 +40,7 @@ std::span<const Tile> tiles_from_wire(const v1::Frame& frame, TensorReader& read
   return {tiles, rows.size};
 }
 
-/// Always in the message, since these arrays do not outlast the function.
+/// Tiles are always copied into the message, since the arrays made here do not outlast the function.
 void tiles_to_wire(std::span<const Tile> tiles, v1::Frame& out) {
   std::vector<int64_t> rows;
   std::vector<double> offsets;

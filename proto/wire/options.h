@@ -43,7 +43,7 @@ void for_each_wire_field(Struct& plain, const Message& message, Visit visit) {
 template <class Struct>
 void read_known_fields(const Message& message, Struct& out);
 
-/// The same for a request, which is refused if it has unknown fields.
+/// As `read_known_fields`, but for a request, which is refused if it has unknown fields.
 template <class Struct>
 void read_fields(const Message& message, Struct& out) {
   refuse_unknown_fields(message);

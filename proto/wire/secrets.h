@@ -22,7 +22,7 @@ inline std::string read_pem(const std::string& path) {
   return text.str();
 }
 
-/// Without the white space around it. No message shows any of it.
+/// Returns the file's token without the white space around it. No error shows any of the token.
 inline std::string read_token(const std::string& path) {
   std::ifstream file(path);
   if (!file) throw invalid_argument("cannot read ", path, ": ", std::strerror(errno));

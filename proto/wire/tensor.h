@@ -27,7 +27,7 @@ class TensorReader {
 
   /// A tensor without a shape is flat.
   TensorView read(const v1::Tensor& tensor);
-  /// The same for a request's tensor, with `name` in front of any error.
+  /// Reads a request's tensor: refuses unknown fields, and puts `name` in front of any error.
   TensorView read(const v1::Tensor& tensor, const char* name);
 
   /// A copy of a reply's tensor, flat. For float and int64_t.
@@ -46,12 +46,13 @@ class TensorReader {
 
 /// Writes the tensors of one message.
 struct TensorWriter {
-  /// Gives whether it has seen to the elements, as by placing them in shared memory. If not, they go in the message.
+  /// Offered each tensor's elements first. Returns true if it took them, as into shared memory; if not, they go in the
+  /// message.
   std::function<bool(const ArrayView&, v1::Tensor&)> place{};
   bool as_values = false;  ///< Write plain numbers where doubles hold them.
 
   void write(const TensorView& tensor, v1::Tensor& out) const;
-  /// As int32, which holds every row, anchor and class of a reply.
+  /// Writes the numbers as int32, which holds every row, anchor and class of a reply.
   void write_whole_numbers(const std::vector<int64_t>& numbers, v1::Tensor& out) const;
   void write_matrix(const std::vector<float>& numbers, size_t rows, size_t columns, v1::Tensor& out) const;
 };

@@ -15,7 +15,7 @@
 
 namespace winnow::wire {
 
-/// Throws past the most that a call may have. A tile takes up to eight times as much memory as message.
+/// Throws if a call has too many tiles. A tile takes up to eight times as many bytes in memory as in a message.
 void check_tile_count(size_t tiles);
 
 NmsFrame from_wire(const v1::Frame& frame, BoxFormat format, TensorReader& reader);
@@ -44,9 +44,9 @@ void to_wire(const Execution& execution, v1::Execution& out);
 ServerInfo from_wire(const v1::GetServerInfoResponse& response);
 void to_wire(const ServerInfo& info, v1::GetServerInfoResponse& out);
 
-/// Whether it has the details that a Winnow server gives every error.
+/// Whether the status has the details that a Winnow server gives every error.
 bool has_details(const v1::Status& status);
-/// A server of version 0.1 sends no details, but its messages begin with the same places.
+/// Recovers the frame and the row from the start of the message, for a server of version 0.1, which sends no details.
 Error error_without_details(Code code, const std::string& message);
 Error from_wire(const v1::Status& status);
 void to_wire(const Error& error, v1::Status& out);

@@ -3,7 +3,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -15,7 +14,7 @@
 namespace winnow::server {
 namespace {
 
-/// 0 if it is not open.
+/// Returns 0 if the descriptor is not open.
 ino_t inode_of(int descriptor) {
   struct stat file {};
   return fstat(descriptor, &file) == 0 ? file.st_ino : 0;
@@ -24,18 +23,17 @@ ino_t inode_of(int descriptor) {
 }  // namespace
 
 Acceptor::Acceptor(const std::vector<int>& listeners, size_t max_connections, Handlers handlers)
-    : max_connections_(max_connections), handlers_(std::move(handlers)), stop_event_(eventfd(0, EFD_CLOEXEC)) {
-  if (stop_event_.get() < 0) throw Error(Code::kUnavailable, concat("cannot listen: ", std::strerror(errno)));
+    : max_connections_(max_connections), handlers_(std::move(handlers)) {
   thread_ = std::thread([this, listeners] { run(listeners); });
 }
 
 Acceptor::~Acceptor() {
-  eventfd_write(stop_event_.get(), 1);
+  stop_event_.signal();
   thread_.join();
 }
 
 void Acceptor::run(const std::vector<int>& listeners) {
-  std::vector<pollfd> watched{{stop_event_.get(), POLLIN, 0}};
+  std::vector<pollfd> watched{{stop_event_.descriptor(), POLLIN, 0}};
   for (const int listener : listeners) watched.push_back({listener, POLLIN, 0});
   while (poll(watched.data(), watched.size(), -1) < 0 || watched[0].revents == 0) {
     for (size_t i = 1; i < watched.size(); ++i) {
@@ -55,7 +53,8 @@ bool Acceptor::accept_one(int listener) {
         log(LogLevel::kWarning, concat("new connections must wait: ", std::strerror(error)));
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
     }
-    return error != EBADF && error != EINVAL && error != ENOTSOCK;  // The rest concern one connection, or pass.
+    // Any other error concerns one connection, or is temporary.
+    return error != EBADF && error != EINVAL && error != ENOTSOCK;
   }
   is_starved_ = false;
   if (!has_room()) {

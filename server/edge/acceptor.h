@@ -17,12 +17,12 @@ namespace winnow::server {
 class Acceptor {
  public:
   struct Handlers {
-    std::function<void(int listener, int connection)> take;  ///< It must close the connection one day.
+    std::function<void(int listener, int connection)> take;  ///< Takes ownership of the connection.
     std::function<void()> refused;                           ///< A connection was closed for the limit.
     std::function<void(const std::string& why)> died;        ///< Nothing more will be accepted.
   };
 
-  /// The listeners must outlive it.
+  /// The listening sockets must outlive the acceptor.
   Acceptor(const std::vector<int>& listeners, size_t max_connections, Handlers handlers);
   Acceptor(const Acceptor&) = delete;
   Acceptor& operator=(const Acceptor&) = delete;
@@ -35,9 +35,9 @@ class Acceptor {
 
   const size_t max_connections_;
   const Handlers handlers_;
-  std::unordered_map<int, ino_t> connections_;  ///< By descriptor. Some may have been closed.
+  std::unordered_map<int, ino_t> connections_;  ///< The inode of each accepted descriptor, open or not.
   bool is_starved_ = false;
-  const Descriptor stop_event_;
+  const StopEvent stop_event_;
   std::thread thread_;
 };
 

@@ -1,5 +1,7 @@
 #include "edge/catalog.h"
 
+#include <concepts>
+
 #include "edge/exchange.h"
 #include "operations/detect.h"
 #include "operations/fuse.h"
@@ -36,7 +38,7 @@ std::shared_ptr<NmsCall> decode_nms(const v1::NmsRequest& request, Exchange& exc
   NmsOptions options;
   wire::read_fields(request.options(), options);
   std::vector<NmsFrame> frames = decode_frames(request.frames(), options.box_format, "frame", exchange);
-  return std::make_shared<NmsCall>(std::move(frames), std::move(options), exchange.setting());
+  return std::make_shared<NmsCall>(std::move(frames), std::move(options), exchange.environment());
 }
 
 void encode_nms(NmsCall& call, const wire::TensorWriter& writer, v1::NmsResponse& response) {
@@ -52,7 +54,7 @@ std::shared_ptr<ReduceCall> decode_reduce(const v1::ReduceRequest& request, Exch
   wire::read_fields(request, task.options);
   exchange.writer.as_values = has_values(request.input());
   return std::make_shared<ReduceCall>(std::move(task), exchange.writer.as_values ? sizeof(double) : 1,
-                                      exchange.setting());
+                                      exchange.environment());
 }
 
 void encode_reduce(ReduceCall& call, const wire::TensorWriter& writer, v1::ReduceResponse& response) {
@@ -64,7 +66,7 @@ std::shared_ptr<DetectCall> decode_detect(const v1::DetectRequest& request, Exch
   wire::read_fields(request.options(), options);
   DetectInput input = wire::from_wire(request, exchange.reader);
   exchange.writer.as_values = has_values(request.maps().empty() ? request.head() : request.maps(0).boxes());
-  return std::make_shared<DetectCall>(std::move(input), std::move(options), exchange.setting());
+  return std::make_shared<DetectCall>(std::move(input), std::move(options), exchange.environment());
 }
 
 void encode_detect(DetectCall& call, const wire::TensorWriter& writer, v1::DetectResponse& response) {
@@ -77,14 +79,14 @@ std::shared_ptr<FuseCall> decode_fuse(const v1::FuseRequest& request, Exchange& 
   FuseOptions options;
   wire::read_fields(request.options(), options);
   std::vector<NmsFrame> models = decode_frames(request.models(), options.box_format, "model", exchange);
-  return std::make_shared<FuseCall>(std::move(models), std::move(options), exchange.setting());
+  return std::make_shared<FuseCall>(std::move(models), std::move(options), exchange.environment());
 }
 
 void encode_fuse(FuseCall& call, const wire::TensorWriter& writer, v1::FuseResponse& response) {
   wire::to_wire(call.take_result(), writer, response);
 }
 
-/// Adds what all operations share, and hides the types.
+/// Makes an Operation of a typed decoder and encoder, and adds the steps that all operations share.
 template <class C, class Request, class Response>
 Operation operation(std::string_view name, std::string_view method,
                     std::shared_ptr<C> (*decode)(const Request&, Exchange&),
@@ -93,7 +95,9 @@ Operation operation(std::string_view name, std::string_view method,
           method,
           &Request::default_instance(),
           &Response::default_instance(),
-          &C::warm_up,
+          []([[maybe_unused]] CudaContext& context) {
+            if constexpr (std::derived_from<C, GpuCall>) C::warm_up(context);
+          },
           [decode](Exchange& exchange) {
             const auto& request = static_cast<const Request&>(exchange.request());
             wire::refuse_unknown_fields(request);

@@ -20,23 +20,23 @@ class Call;
 class Exchange;
 
 struct Operation {
-  std::string_view name;    ///< In metrics and traces.
-  std::string_view method;  ///< In winnow.proto.
+  std::string_view name;    ///< What metrics and traces call the operation.
+  std::string_view method;  ///< The name of its RPC in winnow.proto.
   const google::protobuf::Message* empty_request;
   const google::protobuf::Message* empty_response;
 
-  /// CUDA loads a kernel when it is first launched, which takes milliseconds. So does growing a buffer.
+  /// Runs the operation's GPU kernels once, since loading a kernel and growing a buffer each take milliseconds.
   void (*warm_up)(CudaContext&);
   /// Throws if the request is not valid.
   std::function<std::shared_ptr<Call>(Exchange&)> decode;
-  /// For a call from `decode` that has run.
+  /// Writes the response of a call that `decode` made and that has run.
   std::function<void(Call&, const Execution&, Exchange&, google::protobuf::Message& response)> encode;
 };
 
-/// An operation's place here is its `Terms::operation`.
+/// An operation's index in this list is its `JobSpec::operation`.
 std::span<const Operation> operations();
 
-/// Calls are counted under the methods of the operations, on a stream too, and under these.
+/// The metrics' `method` label is one of these two, or an operation's method, even for a message on a stream.
 inline constexpr std::string_view kInfoMethod = "GetServerInfo";
 inline constexpr std::string_view kStreamMethod = "Stream";
 

@@ -15,7 +15,7 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::io::CodedInputStream;
 
-/// Below this a request cannot swell much as it is parsed, and a reply fits in a socket's buffer.
+/// Below this size a request cannot swell much as it is parsed, and a reply fits in a socket's buffer.
 constexpr size_t kSmallMessageBytes = size_t{256} << 10;
 
 enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
@@ -60,7 +60,7 @@ bool is_compressed(const grpc::ByteBuffer& bytes) {
 }
 
 /// Replaces gzip or deflate by what it holds, but stops a little past `most_bytes`. Returns false if it is broken.
-bool inflate_within(grpc::ByteBuffer& bytes, size_t most_bytes, Reservation& room) {
+bool inflate_within(grpc::ByteBuffer& bytes, size_t most_bytes, Reservation& reservation) {
   std::vector<grpc::Slice> pieces;
   bool is_sound = false;
   {
@@ -70,7 +70,7 @@ bool inflate_within(grpc::ByteBuffer& bytes, size_t most_bytes, Reservation& roo
     int length = 0;
     size_t total = 0;
     while (total <= most_bytes && inflating.Next(&piece, &length)) {
-      room.resize(total += length);
+      reservation.resize(total += length);
       pieces.emplace_back(piece, length);
     }
     is_sound = total > most_bytes || inflating.ZlibErrorCode() == Z_STREAM_END;
@@ -84,8 +84,8 @@ void parse_or_throw(grpc::ByteBuffer& bytes, const Limits& limits, google::proto
   if (!bytes.Valid()) throw garbled();
   const auto most_bytes = static_cast<size_t>(limits.max_message_bytes);
   const bool inflates = is_compressed(bytes);
-  Reservation room;
-  if (inflates && !inflate_within(bytes, most_bytes, room))
+  Reservation reservation;
+  if (inflates && !inflate_within(bytes, most_bytes, reservation))
     throw invalid_argument("the message cannot be decompressed");
   const size_t length = bytes.Length();
   if (length > most_bytes) {
@@ -104,7 +104,7 @@ void parse_or_throw(grpc::ByteBuffer& bytes, const Limits& limits, google::proto
                          limits.max_frames_per_call));
     }
   }
-  room.resize(length * (inflates ? 3 : 2));  // Protobuf grows a long field by doubling it.
+  reservation.resize(length * (inflates ? 3 : 2));  // Protobuf grows a long field by doubling it.
   if (grpc::ProtoBufferReader reader(&bytes); !message.ParseFromZeroCopyStream(&reader)) throw garbled();
   bytes.Clear();
 }
@@ -112,28 +112,31 @@ void parse_or_throw(grpc::ByteBuffer& bytes, const Limits& limits, google::proto
 /// A reply that gRPC holds until it is sent.
 struct Unsent {
   explicit Unsent(const google::protobuf::Message& message)
-      : room(message.ByteSizeLong()), text(message.SerializeAsString()) {
+      : reservation(message.ByteSizeLong()), text(message.SerializeAsString()) {
     if (text.size() > kSmallMessageBytes) unsent_bytes += text.size();
   }
   ~Unsent() {
     if (text.size() > kSmallMessageBytes) unsent_bytes -= text.size();
   }
 
-  Reservation room;
+  Reservation reservation;
   std::string text;
 };
 
 }  // namespace
 
 std::optional<Error> parse_message(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& message) {
-  const Outcome<bool> parsed = attempt([&] { return parse_or_throw(bytes, limits, message), true; });
+  const Outcome<bool> parsed = attempt([&] {
+    parse_or_throw(bytes, limits, message);
+    return true;
+  });
   return parsed.ok() ? std::nullopt : std::optional(parsed.error());
 }
 
 void inflate_short_message(grpc::ByteBuffer& bytes) {
   if (!is_compressed(bytes)) return;
-  Reservation room;
-  const Outcome<bool> is_sound = attempt([&] { return inflate_within(bytes, kSmallMessageBytes, room); });
+  Reservation reservation;
+  const Outcome<bool> is_sound = attempt([&] { return inflate_within(bytes, kSmallMessageBytes, reservation); });
   if (!is_sound.ok() || !is_sound.value() || bytes.Length() > kSmallMessageBytes) bytes.Clear();
 }
 

@@ -15,16 +15,16 @@ namespace winnow::server {
 /// Inflates and parses `bytes`, which it empties. Returns why not, if they are past a limit or are no such message.
 std::optional<Error> parse_message(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& message);
 
-/// For a message that gRPC itself will parse. One that is long or broken is left as no valid message.
+/// Decompresses a message that gRPC itself will parse. A long or broken one is emptied, so that parsing fails.
 void inflate_short_message(grpc::ByteBuffer& bytes);
 
 /// The id of a StreamRequest, without parsing the rest. 0 unless it comes first, where protobuf writes it.
 uint64_t peek_id(grpc::ByteBuffer& bytes);
 
-/// Throws if there is no memory for it.
+/// Throws if the cap on memory leaves no room for the bytes.
 grpc::ByteBuffer serialize(const google::protobuf::Message& message);
 
-/// Of the large messages from `serialize` that gRPC has yet to send, in this process.
+/// The total size of the large messages from `serialize` that gRPC has yet to send.
 size_t unsent_reply_bytes();
 
 }  // namespace winnow::server

@@ -27,24 +27,25 @@ void Dispatcher::dispatch(const Operation& operation, std::shared_ptr<const goog
     exchange = owner.get();
     std::shared_ptr<Call> call = operation.decode(*exchange);
     call->reserve_for_queue();
-    if (call->terms.size != Size::kTiny && unsent_reply_bytes() > static_cast<size_t>(config_.limits.max_queued_bytes))
+    if (call->spec.size != Size::kTiny && unsent_reply_bytes() > static_cast<size_t>(config_.limits.max_queued_bytes))
       throw Error(Code::kUnavailable, "the server is busy: unread replies fill --max-queued-bytes");
     return call;
   });
-  if (!admitted.ok()) return reply(count(operation.method, arrival.at, admitted.error()));
+  if (!admitted.ok()) return reply(count_failure(operation.method, arrival.at, admitted.error()));
 
   Call& call = *admitted.value();
-  call.terms.operation = static_cast<int>(&operation - operations().data());
-  call.terms.bytes += kCallOverheadBytes;
-  call.terms.deadline = arrival.deadline;
-  call.terms.cancelled = arrival.cancelled;
+  call.spec.operation = static_cast<int>(&operation - operations().data());
+  call.spec.bytes += kCallOverheadBytes;
+  call.spec.deadline = arrival.deadline;
+  call.spec.cancelled = arrival.cancelled;
   router_.route(call);
   exchange->why_unwanted = [this, &call] { return Scheduler::why_unwanted(call, scheduler_.now()); };
   call.done = [this, &operation, &call, exchange, at = arrival.at, id = arrival.stream_id,
                reply = std::move(reply)](const Outcome<Execution>& ran) {
-    if (!ran.ok()) return reply(count(operation.method, at, ran.error()));
+    if (!ran.ok()) return reply(count_failure(operation.method, at, ran.error()));
     Outcome<grpc::ByteBuffer> bytes = attempt([&] { return reply_to(operation, call, ran.value(), *exchange, id); });
-    bytes.ok() ? count_success(operation.method, at) : void(count(operation.method, at, bytes.error()));
+    if (!bytes.ok()) return reply(count_failure(operation.method, at, bytes.error()));
+    count_success(operation.method, at);
     reply(std::move(bytes));
   };
   scheduler_.submit(admitted.value());
@@ -54,7 +55,7 @@ void Dispatcher::dispatch(const Operation& operation, std::shared_ptr<const goog
 /// way never writes there, even if its work goes on.
 grpc::ByteBuffer Dispatcher::reply_to(const Operation& operation, Call& call, const Execution& execution,
                                       Exchange& exchange, std::optional<uint64_t> stream_id) {
-  metrics_.observe_queue(call.terms.operation, execution);
+  metrics_.observe_queue(call.spec.operation, execution);
   std::unique_ptr<google::protobuf::Message> response(operation.empty_response->New());
   operation.encode(call, execution, exchange, *response);
   const size_t bytes = response->ByteSizeLong();
@@ -69,7 +70,7 @@ grpc::ByteBuffer Dispatcher::reply_to(const Operation& operation, Call& call, co
   return serialize(envelope);
 }
 
-Error Dispatcher::count(std::string_view method, TimePoint arrived_at, const Error& error) {
+Error Dispatcher::count_failure(std::string_view method, TimePoint arrived_at, const Error& error) {
   metrics_.count_call(method, error.code(), Seconds(scheduler_.now() - arrived_at).count());
   const LogLevel level = error.code() == Code::kInternal ? LogLevel::kError : LogLevel::kDebug;
   if (is_logged(level)) log(level, concat(method, " failed with ", to_string(error.code()), ": ", error.what()));

@@ -14,7 +14,7 @@ struct Arrival {
   TimePoint at;
   TimePoint deadline;
   std::shared_ptr<const std::atomic<bool>> cancelled;
-  std::optional<uint64_t> stream_id{};  ///< With this, the reply is a StreamResponse.
+  std::optional<uint64_t> stream_id{};  ///< If set, the reply is a StreamResponse with this id.
 };
 
 /// Takes requests, unary or from a stream, to the scheduler, and brings their replies back. Safe from any thread.
@@ -35,7 +35,7 @@ class Dispatcher {
                 const Arrival& arrival, Reply reply);
 
   /// Counts a failed call, and returns its error.
-  Error count(std::string_view method, TimePoint arrived_at, const Error& error);
+  Error count_failure(std::string_view method, TimePoint arrived_at, const Error& error);
   void count_success(std::string_view method, TimePoint arrived_at);
 
  private:

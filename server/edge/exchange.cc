@@ -19,7 +19,7 @@ Exchange::Exchange(std::shared_ptr<const google::protobuf::Message> request, con
       metrics_(metrics),
       regions_(regions) {}
 
-CallSetting Exchange::setting() {
+CallEnvironment Exchange::environment() {
   const size_t own_bytes = request_->ByteSizeLong();
   metrics_.count_input(own_bytes, shared_bytes_);
   const bool is_pinned = 2 * pinned_bytes_ > own_bytes + shared_bytes_;

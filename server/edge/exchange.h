@@ -20,10 +20,10 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   const google::protobuf::Message& request() const { return *request_; }
   const Limits& limits() const { return config_.limits; }
 
-  /// Once, after all tensors have been read.
-  CallSetting setting();
+  /// What the Call is constructed with. Call this once, after `reader` has read every tensor.
+  CallEnvironment environment();
 
-  /// Makes `writer` put large tensors there. Throws if the reference is bad.
+  /// Makes `writer` put large tensors in the caller's shared memory. Throws if the reference is bad.
   void use_result_room(const v1::SharedBytes& room);
 
   wire::TensorReader reader;

@@ -13,7 +13,8 @@ namespace {
 
 using grpc::experimental::Interceptor;
 
-/// gRPC's own health service would otherwise be given a compressed request as it came.
+/// Decompresses requests for gRPC's own health service, which cannot read them since the server turns gRPC's
+/// decompression off.
 class HealthInflater final : public grpc::experimental::ServerInterceptorFactoryInterface {
   struct Inflater final : Interceptor {
     void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
@@ -46,7 +47,7 @@ void configure(grpc::ServerBuilder& builder, const Config& config) {
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000);
   if (config.max_connection_age_seconds > 0) {
-    // Calls and streams that are open then go on for as long as they like.
+    // No grace period is set, so calls and streams that are open at that age go on for as long as they like.
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
                                std::max(1, static_cast<int>(config.max_connection_age_seconds * 1000)));
   }

@@ -20,13 +20,13 @@ int longest_received_message(const Config& config);
 
 struct ListenerOptions {
   std::vector<std::string> addresses;
-  const char* flag;  ///< That gave the addresses.
+  const char* flag;  ///< The flag that gave the addresses, for errors.
   std::shared_ptr<grpc::ServerCredentials> credentials;
-  grpc::Service* service;  ///< Without one, it answers health alone.
+  grpc::Service* service;  ///< If null, the listener serves only health and reflection.
   size_t max_connections;
   size_t max_incoming_bytes;
-  std::function<void()> on_refusal;                  ///< Of a connection past the limit.
-  std::function<void(const std::string&)> on_death;  ///< It can accept no more connections.
+  std::function<void()> on_refusal;                  ///< A connection was closed for the limit.
+  std::function<void(const std::string&)> on_death;  ///< A listening socket has failed for good.
 };
 
 /// A gRPC server, with health and reflection. The health names "" and "winnow.v1.Winnow" say whether to send calls;
@@ -36,7 +36,7 @@ class Listener {
   /// Throws if an address cannot be had.
   Listener(const Config& config, const ListenerOptions& options);
 
-  /// With real ports.
+  /// The bound addresses, with the real port in place of 0.
   const std::vector<std::string>& addresses() const { return addresses_; }
 
   void set_health(bool ready, bool alive);

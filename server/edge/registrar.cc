@@ -1,7 +1,6 @@
 #include "edge/registrar.h"
 
 #include <poll.h>
-#include <sys/eventfd.h>
 
 #include <array>
 #include <cstring>
@@ -14,7 +13,7 @@ namespace {
 
 /// Further connections wait to be accepted while this many have yet to register their region.
 constexpr size_t kMostUnregistered = 16;
-/// A connection that has sent nothing by then gives its place up.
+/// A connection that has sent nothing for this long is closed.
 constexpr auto kRegistrationTime = std::chrono::seconds(2);
 /// How often to look again while a removed region is in use, or a connection has yet to speak.
 constexpr auto kRecheckInterval = std::chrono::milliseconds(20);
@@ -27,7 +26,7 @@ struct Packet {
 Packet receive_packet(int socket) {
   Packet packet{std::string(size_t{16} << 10, '\0'), {}};
   iovec data{packet.bytes.data(), packet.bytes.size()};
-  // The kernel closes the descriptors that do not fit. Two tell one from many.
+  // Room for two descriptors is enough to see that there are too many. The kernel closes those that do not fit.
   alignas(cmsghdr) std::array<char, CMSG_SPACE(2 * sizeof(int))> control{};
   msghdr header{};
   header.msg_iov = &data;
@@ -52,11 +51,10 @@ Registrar::Registrar(const Config& config, size_t max_regions, Regions& regions)
     : token_(config.token_file),
       max_regions_(max_regions),
       regions_(regions),
-      address_("unix:" + config.shared_memory_listen, "--shared-memory-listen", SOCK_SEQPACKET),
-      stop_event_(eventfd(0, EFD_CLOEXEC)) {}
+      address_("unix:" + config.shared_memory_listen, "--shared-memory-listen", SOCK_SEQPACKET) {}
 
 Registrar::~Registrar() {
-  eventfd_write(stop_event_.get(), 1);
+  stop_event_.signal();
   thread_.join();
 }
 
@@ -64,7 +62,7 @@ void Registrar::run() {
   std::vector<pollfd> watched;
   while (true) {
     const size_t unregistered = connections_.size() - registered_;
-    watched = {{stop_event_.get(), POLLIN, 0},
+    watched = {{stop_event_.descriptor(), POLLIN, 0},
                {unregistered < kMostUnregistered ? address_.sockets()[0].get() : -1, POLLIN, 0}};
     for (const Connection& connection : connections_) watched.push_back({connection.socket.get(), POLLIN, 0});
     const bool must_recheck = regions_.free_unused() || unregistered > 0;

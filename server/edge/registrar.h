@@ -38,7 +38,7 @@ class Registrar {
   BoundAddress address_;
   std::list<Connection> connections_;
   size_t registered_ = 0;
-  const Descriptor stop_event_;
+  const StopEvent stop_event_;
   std::thread thread_{[this] { run(); }};
 };
 

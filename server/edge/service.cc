@@ -68,7 +68,7 @@ grpc::ServerUnaryReactor* Service::unary(const Operation& operation, Context& co
   const Arrival arrival = dispatcher_.arrival(context, reactor->cancelled);
   std::shared_ptr<google::protobuf::Message> message(operation.empty_request->New());
   if (const std::optional<Error> refusal = receive(context, request, *message)) {
-    reactor->Finish(to_status(dispatcher_.count(operation.method, arrival.at, *refusal)));
+    reactor->Finish(to_status(dispatcher_.count_failure(operation.method, arrival.at, *refusal)));
     return reactor;
   }
   dispatcher_.dispatch(operation, std::move(message), arrival, [reactor, &response](Outcome<grpc::ByteBuffer> outcome) {
@@ -84,7 +84,7 @@ grpc::ServerUnaryReactor* Service::describe(Context& context, const grpc::ByteBu
   const TimePoint arrived_at = dispatcher_.arrival(context, nullptr).at;
   v1::GetServerInfoRequest message;
   if (const std::optional<Error> refusal = receive(context, request, message)) {
-    reactor->Finish(to_status(dispatcher_.count(kInfoMethod, arrived_at, *refusal)));
+    reactor->Finish(to_status(dispatcher_.count_failure(kInfoMethod, arrived_at, *refusal)));
     return reactor;
   }
   response = info_;
@@ -107,7 +107,8 @@ StreamReactor* Service::open_stream(Context& context) {
     streams_[stream.get()] = stream;
     if (!refusal) refusal = closed_;
   }
-  if (refusal) stream->close(dispatcher_.count(kStreamMethod, dispatcher_.arrival(context, nullptr).at, *refusal));
+  if (refusal)
+    stream->close(dispatcher_.count_failure(kStreamMethod, dispatcher_.arrival(context, nullptr).at, *refusal));
   stream->start();
   return stream.get();
 }

@@ -31,7 +31,7 @@ class Service final : public v1::Winnow::Service {
   grpc::ServerUnaryReactor* describe(Context& context, const grpc::ByteBuffer& request, grpc::ByteBuffer& response);
   StreamReactor* open_stream(Context& context);
 
-  /// Checks the caller and parses its message. Returns why not.
+  /// Checks the caller's token and parses its message. Returns the error if either fails.
   std::optional<Error> receive(Context& context, const grpc::ByteBuffer& request,
                                google::protobuf::Message& message) const;
 

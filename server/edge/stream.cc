@@ -92,7 +92,7 @@ void StreamReactor::dispatch(grpc::ByteBuffer& bytes) {
     arrival.deadline = deadline_of(*envelope, arrival);
     request = &inner_request(*envelope);
   } catch (const Error& error) {
-    return reply(envelope->id(), dispatcher_.count(kStreamMethod, arrival.at, error));
+    return reply(envelope->id(), dispatcher_.count_failure(kStreamMethod, arrival.at, error));
   }
   arrival.stream_id = envelope->id();
   dispatcher_.dispatch(operation_for(*request), {envelope, request}, arrival,

@@ -5,9 +5,9 @@
 namespace winnow::server {
 namespace {
 
-// Even if every box is kept, this many take the CPU about 150 us.
+// This many boxes take the CPU about 150 us, even if all are kept.
 constexpr size_t kTinyCallBoxes = 2500;
-// From here a frame that defeats pruning takes a millisecond on the GPU.
+// From this many boxes, a frame that defeats pruning takes a millisecond on the GPU.
 constexpr size_t kLargeFrameBoxes = 32768;
 constexpr size_t kLargeCallBoxes = 250'000;
 constexpr size_t kLongCallBoxes = 500'000;
@@ -26,7 +26,7 @@ void check_boxes_limit(size_t boxes, const NmsOptions& options, const Limits& li
   }
 }
 
-void Effort::add_frames(size_t frames, size_t boxes_each, const NmsOptions& options) {
+void NmsWork::add_frames(size_t frames, size_t boxes_each, const NmsOptions& options) {
   const bool soft = is_soft(options.method);
   const bool rotated = options.box_format == BoxFormat::kCxcywha;
   const bool ios = options.metric == Metric::kIos;
@@ -36,7 +36,7 @@ void Effort::add_frames(size_t frames, size_t boxes_each, const NmsOptions& opti
                                      : connects                          ? 4
                                      : ios || is_merging(options.method) ? 2
                                                                          : 1);
-  // These look at pairs one by one, and every pair may touch.
+  // Soft, rotated, ios and connecting NMS test pairs one by one, and at worst every pair touches.
   const size_t side = std::min(boxes_each, kLargeFrameBoxes);
   const size_t pairs = side * side / 2;
   const size_t one_by_one = soft || rotated ? pairs : ios || connects ? pairs / 16 : 0;
@@ -46,9 +46,11 @@ void Effort::add_frames(size_t frames, size_t boxes_each, const NmsOptions& opti
   most_boxes_ = std::max(most_boxes_, boxes_each);
 }
 
-bool Effort::is_long() const { return usual_ > kLongCallBoxes; }
+Size NmsWork::job_size(size_t bytes) const {
+  return usual_ > kLongCallBoxes ? Size::kLong : std::max(worst_size(), size_by_bytes(bytes));
+}
 
-Size Effort::worst_size() const {
+Size NmsWork::worst_size() const {
   if (most_boxes_ >= kLargeFrameBoxes || worst_ > kLargeCallBoxes) return Size::kLarge;
   return worst_ <= kTinyCallBoxes ? Size::kTiny : Size::kSmall;
 }

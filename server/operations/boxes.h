@@ -1,6 +1,6 @@
 #pragma once
 
-// What Nms and Detect share: the limits on boxes, and how much work they may be.
+// What Nms, Detect and Fuse share: the limits on boxes, and estimates of their work.
 
 #include "operations/call.h"
 #include "winnow/nms.h"
@@ -15,22 +15,22 @@ inline constexpr size_t kScratchBytesPerBox = 288;
 /// The most that a box takes in a result and its message together.
 inline constexpr size_t kResultBytesPerBox = 80;
 
-/// Throws if one frame has too many. `unit` is what to call them.
+/// Throws if one frame has too many boxes. `unit` is what the error calls them.
 void check_boxes_limit(size_t boxes, const NmsOptions& options, const Limits& limits, const char* unit);
 
 /// The work of a call's frames, in boxes of plain greedy NMS.
-class Effort {
+class NmsWork {
  public:
   void add_frames(size_t frames, size_t boxes_each, const NmsOptions& options);
 
-  /// On the usual input, for choosing a backend.
+  /// The work that the usual input takes, which chooses the backend.
   size_t usual() const { return usual_; }
 
-  /// On the worst input, so that no call holds up those that are smaller. At most Size::kLarge.
+  /// The size of the job on the worst input, so that no call holds up smaller ones. At most Size::kLarge.
   Size worst_size() const;
 
-  /// Whether even the usual input takes the CPU longer than a time slice.
-  bool is_long() const;
+  /// The size of a job that does this work on so many bytes. It is long if even the usual input outlasts a time slice.
+  Size job_size(size_t bytes) const;
 
   size_t most_boxes() const { return most_boxes_; }
 
@@ -40,7 +40,8 @@ class Effort {
   size_t most_boxes_ = 0;
 };
 
-/// Returns a kernel's error. Shapes and options have been checked by then, so an invalid argument is a row.
+/// Counts a kernel's error as a rejected row if it is one, and returns it. Shapes and options are checked before a
+/// kernel runs, so an invalid argument there is always a row.
 Error counting_rejected_row(const Error& error, Metrics& metrics);
 
 }  // namespace winnow::server

@@ -15,27 +15,28 @@ constexpr size_t kCandidateBytes = 24;
 constexpr float kCrowdedThreshold = 0.05F;
 
 constexpr Seconds kCpuTimePerScore{0.8e-9};
-constexpr Seconds kCpuTimePerHardScore{7e-9};
-// For the masks of about 20 objects.
+constexpr Seconds kCpuTimePerComputeBoundScore{7e-9};
+// The CPU's time for each pixel of an image that has about 20 masks.
 constexpr Seconds kCpuTimePerImagePixel{0.5e-9};
-// Over an upload that is staged.
+// How many times faster an upload from pinned memory is than a staged one.
 constexpr size_t kPinnedUploadSpeedUp = 4;
 
-// Most sifted heads take less.
+// A call that takes the CPU no longer than this is tiny. Most sifted heads are.
 constexpr Seconds kTinyCpuTime{100e-6};
 
-/// The CPU is through any other head in less time than it takes to stage it for the GPU.
-bool is_hard_work(const DetectOptions& resolved) {
+/// Whether decoding costs more than reading the head. If not, the CPU is done before the head could be staged for the
+/// GPU.
+bool is_compute_bound(const DetectOptions& resolved) {
   return resolved.activation == Activation::kSoftmax || *resolved.nms.score_threshold < kCrowdedThreshold;
 }
 
-/// Of the columns that a detection takes along from the head.
+/// The bytes of extras and keypoints that each detection copies from the head.
 size_t copied_bytes(const DetectShape& shape) { return (shape.extras + shape.keypoint_numbers) * sizeof(float); }
 
 }  // namespace
 
-DetectCall::DetectCall(DetectInput input, DetectOptions options, const CallSetting& setting)
-    : Call(setting), input_(std::move(input)), options_(std::move(options)), shape_(shape_of(input_, options_)) {
+DetectCall::DetectCall(DetectInput input, DetectOptions options, const CallEnvironment& environment)
+    : GpuCall(environment), input_(std::move(input)), options_(std::move(options)), shape_(shape_of(input_, options_)) {
   check_limit(shape_.images, config_.limits.max_frames_per_call, "images", "--max-frames-per-call");
   if (options_.masks == MaskFormat::kDense)
     throw invalid_option("masks", " dense is too large for a reply, and is for the library alone; choose rle or crops");
@@ -46,32 +47,33 @@ DetectCall::DetectCall(DetectInput input, DetectOptions options, const CallSetti
     check_limit(shape_.images * shape_.anchors, config_.limits.max_message_bytes, "rows, counted for each image,",
                 "--max-message-bytes");
   const size_t most_candidates = shape_.anchors * (resolved.multi_label ? shape_.classes : 1);
-  Effort effort;
-  effort.add_frames(shape_.images, most_candidates, resolved.nms);
+  NmsWork work;
+  work.add_frames(shape_.images, most_candidates, resolved.nms);
   if (is_scene()) {
     merge_ = resolved.merge.value_or(NmsOptions());
     merge_.box_format = resolved.nms.box_format;
-    effort.add_frames(1, shape_.images * std::min<size_t>(most_candidates, resolved.nms.max_output.value_or(INT64_MAX)),
-                      merge_);
+    work.add_frames(1, shape_.images * std::min<size_t>(most_candidates, resolved.nms.max_output.value_or(INT64_MAX)),
+                    merge_);
   }
   const size_t extras_bytes = shape_.images * most_candidates * copied_bytes(shape_);
-  terms.bytes += shape_.images * kFrameOverheadBytes + std::min<size_t>(extras_bytes, config_.limits.max_message_bytes);
+  spec.bytes += shape_.images * kFrameOverheadBytes + std::min<size_t>(extras_bytes, config_.limits.max_message_bytes);
   const size_t scores = shape_.images * shape_.anchors * shape_.classes;
-  const bool hard = is_hard_work(resolved);
-  Seconds cpu_time = scores * (hard ? kCpuTimePerHardScore : kCpuTimePerScore);
+  const bool compute_bound = is_compute_bound(resolved);
+  Seconds cpu_time = scores * (compute_bound ? kCpuTimePerComputeBoundScore : kCpuTimePerScore);
   for (const auto& [width, height] : shape_.mask_sizes) cpu_time += kCpuTimePerImagePixel * width * height;
   const size_t bins = shape_.images * shape_.anchors * (shape_.box_channels - 4);
-  const Seconds worst_time = (resolved.activation == Activation::kNone ? cpu_time : scores * kCpuTimePerHardScore) +
-                             bins * kCpuTimePerHardScore;
-  const bool is_tiny = terms.bytes <= kTinyCallBytes && worst_time <= kTinyCpuTime;
-  terms.size = std::max({effort.worst_size(), size_by_bytes(terms.bytes),
-                         input_.prototypes ? Size::kLarge
-                         : is_tiny         ? Size::kTiny
-                                           : Size::kSmall});
+  const Seconds worst_time =
+      (resolved.activation == Activation::kNone ? cpu_time : scores * kCpuTimePerComputeBoundScore) +
+      bins * kCpuTimePerComputeBoundScore;
+  const bool is_tiny = spec.bytes <= kTinyCallBytes && worst_time <= kTinyCpuTime;
+  spec.size = std::max({work.worst_size(), size_by_bytes(spec.bytes),
+                        input_.prototypes ? Size::kLarge
+                        : is_tiny         ? Size::kTiny
+                                          : Size::kSmall});
   if (input_.prototypes)
-    gpu_size_ = std::max({effort.worst_size(), Size::kSmall,
-                          size_by_bytes(storage_.is_pinned ? terms.bytes / kPinnedUploadSpeedUp : terms.bytes)});
-  if (hard || storage_.is_pinned) prefer_gpu_from(config_.detect_gpu_from_scores, scores, cpu_time);
+    gpu_size_ = std::max({work.worst_size(), Size::kSmall,
+                          size_by_bytes(storage_.is_pinned ? spec.bytes / kPinnedUploadSpeedUp : spec.bytes)});
+  if (compute_bound || storage_.is_pinned) prefer_gpu_from(config_.detect_gpu_from_scores, scores, cpu_time);
 }
 
 void DetectCall::warm_up(CudaContext& context) {
@@ -103,7 +105,7 @@ void DetectCall::admit_candidates(size_t count) {
     check_limit(candidate_bytes_, config_.limits.max_message_bytes, "bytes of candidates", "--max-message-bytes");
   }
   most_candidates_ = std::max(most_candidates_, count);
-  reserve_for_findings();
+  reserve_for_candidates_and_masks();
   candidates_.push_back(count);
 }
 
@@ -111,12 +113,12 @@ void DetectCall::admit_masks(const MaskLoad& load) {
   check_limit(load.pixels, config_.limits.max_mask_pixels, "pixels of masks", "--max-mask-pixels");
   check_limit(load.result_bytes, config_.limits.max_message_bytes, "bytes of masks", "--max-message-bytes");
   masks_ = load;
-  reserve_for_findings();
+  reserve_for_candidates_and_masks();
 }
 
 /// A candidate is held as it is found, in a result, and in the response. A mask is in the last two, and RLE doubles its
 /// room as it grows.
-void DetectCall::reserve_for_findings() {
+void DetectCall::reserve_for_candidates_and_masks() {
   reserve_for_work(most_candidates_ * kScratchBytesPerBox + 4 * candidate_bytes_ + masks_.scratch_bytes +
                    3 * masks_.result_bytes);
 }

@@ -11,19 +11,19 @@ constexpr size_t kWorkBytesPerRow = 640;
 
 }  // namespace
 
-FuseCall::FuseCall(std::vector<NmsFrame> models, FuseOptions options, const CallSetting& setting)
-    : Call(setting), models_(std::move(models)), options_(std::move(options)) {
+FuseCall::FuseCall(std::vector<NmsFrame> models, FuseOptions options, const CallEnvironment& environment)
+    : Call(environment), models_(std::move(models)), options_(std::move(options)) {
   check(models_, options_);
   size_t rows = 0;
   for (const NmsFrame& model : models_) {
     rows += model.rows();
-    terms.bytes += kFrameOverheadBytes + model.tiles.size_bytes();
+    spec.bytes += kFrameOverheadBytes + model.tiles.size_bytes();
   }
   check_limit(rows, config_.limits.max_boxes_per_frame, "boxes of all models", "--max-boxes-per-frame");
   // As in soft NMS, pairs are looked at one by one, and every pair may touch.
-  Effort effort;
-  effort.add_frames(1, rows, {.method = NmsMethod::kSoftLinear});
-  terms.size = effort.is_long() ? Size::kLong : std::max(effort.worst_size(), size_by_bytes(terms.bytes));
+  NmsWork work;
+  work.add_frames(1, rows, {.method = NmsMethod::kSoftLinear});
+  spec.size = work.job_size(spec.bytes);
   work_bytes_ = rows * kWorkBytesPerRow;
 }
 
@@ -33,10 +33,6 @@ void FuseCall::run(CpuContext& /*context*/, const StopCheck& stop) {
   } catch (const Error& error) {
     throw counting_rejected_row(error, metrics_);
   }
-}
-
-Failures FuseCall::run_batch(std::span<Job* const> /*batch*/, CudaContext& /*context*/, const StopCheck& /*stop*/) {
-  throw Error(Code::kInternal, "Fuse was routed to the GPU");
 }
 
 FuseResult FuseCall::take_result() {

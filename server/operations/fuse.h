@@ -7,14 +7,11 @@ namespace winnow::server {
 
 class FuseCall final : public Call {
  public:
-  FuseCall(std::vector<NmsFrame> models, FuseOptions options, const CallSetting& setting);
+  FuseCall(std::vector<NmsFrame> models, FuseOptions options, const CallEnvironment& environment);
 
-  static void warm_up(CudaContext& /*context*/) {}
-  bool can_use_gpu() const override { return false; }
   void run(CpuContext& context, const StopCheck& stop) override;
-  Failures run_batch(std::span<Job* const> batch, CudaContext& context, const StopCheck& stop) override;
 
-  /// Once, after it has run.
+  /// Call this once, after the call has run.
   FuseResult take_result();
 
  private:

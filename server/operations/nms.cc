@@ -4,17 +4,16 @@
 #include "winnow/kernels/nms.h"
 
 namespace winnow::server {
-
 namespace {
 
 constexpr Seconds kCpuTimePerBox{65e-9};
 
 }  // namespace
 
-NmsCall::NmsCall(std::vector<NmsFrame> frames, NmsOptions options, const CallSetting& setting)
-    : Call(setting), frames_(std::move(frames)), options_(std::move(options)), results_(frames_.size()) {
+NmsCall::NmsCall(std::vector<NmsFrame> frames, NmsOptions options, const CallEnvironment& environment)
+    : GpuCall(environment), frames_(std::move(frames)), options_(std::move(options)), results_(frames_.size()) {
   check(options_);
-  Effort effort;
+  NmsWork work;
   size_t rows = 0;
   for (const NmsFrame& frame : frames_) {
     try {
@@ -23,13 +22,13 @@ NmsCall::NmsCall(std::vector<NmsFrame> frames, NmsOptions options, const CallSet
     } catch (const Error& error) {
       throw error.in_frame("frame", &frame - frames_.data());
     }
-    effort.add_frames(1, frame.rows(), options_);
+    work.add_frames(1, frame.rows(), options_);
     rows += frame.rows();
-    terms.bytes += kFrameOverheadBytes + frame.tiles.size_bytes();
+    spec.bytes += kFrameOverheadBytes + frame.tiles.size_bytes();
   }
-  terms.size = effort.is_long() ? Size::kLong : std::max(effort.worst_size(), size_by_bytes(terms.bytes));
-  work_bytes_ = effort.most_boxes() * kScratchBytesPerBox + rows * kResultBytesPerBox;
-  prefer_gpu_from(config_.nms_gpu_from_boxes, effort.usual(), effort.usual() * kCpuTimePerBox);
+  spec.size = work.job_size(spec.bytes);
+  work_bytes_ = work.most_boxes() * kScratchBytesPerBox + rows * kResultBytesPerBox;
+  prefer_gpu_from(config_.nms_gpu_from_boxes, work.usual(), work.usual() * kCpuTimePerBox);
 }
 
 /// The frames are as large as a full batch, so that the buffers grow to their usual size.

@@ -5,9 +5,9 @@
 
 namespace winnow::server {
 
-class NmsCall final : public Call {
+class NmsCall final : public GpuCall {
  public:
-  NmsCall(std::vector<NmsFrame> frames, NmsOptions options, const CallSetting& setting);
+  NmsCall(std::vector<NmsFrame> frames, NmsOptions options, const CallEnvironment& environment);
 
   static void warm_up(CudaContext& context);
   void run(CpuContext& context, const StopCheck& stop) override;
@@ -15,7 +15,7 @@ class NmsCall final : public Call {
 
   const std::vector<NmsFrame>& frames() const { return frames_; }
   const NmsOptions& options() const { return options_; }
-  /// Once, after it has run.
+  /// Call this once, after the call has run.
   std::vector<NmsResult> take_results();
 
  private:

@@ -3,47 +3,48 @@
 namespace winnow::server {
 namespace {
 
-// About 100 us on the CPU.
-constexpr size_t kTinyBytesOfHardWork = size_t{64} << 10;
+// A compute-bound reduction of this many bytes takes the CPU about 100 us.
+constexpr size_t kTinyComputeBoundBytes = size_t{64} << 10;
 
 // The GPU overtakes the CPU at top-k of a tenth as many elements as at softmax.
-constexpr size_t kTopKEffort = 10;
+constexpr size_t kTopKWorkPerElement = 10;
 
-// From pinned memory, it overtakes the CPU at a sum of this many times as many.
-constexpr size_t kEasyElementsPerHardOne = 4;
+// From pinned memory, the GPU overtakes the CPU at a sum of this many times as many elements as at softmax.
+constexpr size_t kSumElementsPerSoftmaxElement = 4;
 
 constexpr Seconds kCpuTimePerElement{0.4e-9};
-constexpr Seconds kCpuTimePerHardElement{3.5e-9};
+constexpr Seconds kCpuTimePerComputeBoundElement{3.5e-9};
 
 constexpr size_t kScratchBytesPerK = 32;
 
-/// The CPU is through the others in less time than it takes to stage them for the GPU.
-bool is_hard_work(ReduceOp op) {
+/// Whether the arithmetic costs more than reading the input. If not, the CPU is done before the input could be staged
+/// for the GPU.
+bool is_compute_bound(ReduceOp op) {
   return op == ReduceOp::kTopK || op == ReduceOp::kSoftmax || op == ReduceOp::kLogSumExp;
 }
 
 }  // namespace
 
-ReduceCall::ReduceCall(ReduceTask task, size_t reply_growth, const CallSetting& setting)
-    : Call(setting), task_(std::move(task)) {
+ReduceCall::ReduceCall(ReduceTask task, size_t reply_growth, const CallEnvironment& environment)
+    : GpuCall(environment), task_(std::move(task)) {
   const ReduceLayout layout = layout_of(task_.input, task_.options);
   const size_t reply_bytes = layout.values_bytes() + layout.indices_bytes();
   if (reply_bytes > storage_.result_room_bytes)
     check_limit(reply_bytes, config_.limits.max_message_bytes, "bytes in the reply", "--max-message-bytes");
 
-  const bool hard = is_hard_work(task_.options.op);
-  terms.bytes += reply_bytes;
-  const bool is_tiny = terms.bytes <= (hard ? kTinyBytesOfHardWork : kTinyCallBytes);
-  terms.size = std::max(size_by_bytes(terms.bytes), is_tiny ? Size::kTiny : Size::kSmall);
+  const bool compute_bound = is_compute_bound(task_.options.op);
+  spec.bytes += reply_bytes;
+  const bool is_tiny = spec.bytes <= (compute_bound ? kTinyComputeBoundBytes : kTinyCallBytes);
+  spec.size = std::max(size_by_bytes(spec.bytes), is_tiny ? Size::kTiny : Size::kSmall);
   work_bytes_ = reply_bytes * reply_growth + kScratchBytesPerK * static_cast<size_t>(task_.options.k.value_or(0));
 
   const size_t elements = task_.input.elements.size;
   const GpuThreshold& threshold = config_.reduce_gpu_from_elements;
-  if (hard) {
-    const size_t effort = elements * (task_.options.op == ReduceOp::kTopK ? kTopKEffort : 1);
-    prefer_gpu_from(threshold, effort, elements * kCpuTimePerHardElement);
+  if (compute_bound) {
+    const size_t work = elements * (task_.options.op == ReduceOp::kTopK ? kTopKWorkPerElement : 1);
+    prefer_gpu_from(threshold, work, elements * kCpuTimePerComputeBoundElement);
   } else if (storage_.is_pinned) {
-    prefer_gpu_from(threshold, elements / kEasyElementsPerHardOne, elements * kCpuTimePerElement);
+    prefer_gpu_from(threshold, elements / kSumElementsPerSoftmaxElement, elements * kCpuTimePerElement);
   }
 }
 

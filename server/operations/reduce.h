@@ -5,16 +5,16 @@
 
 namespace winnow::server {
 
-class ReduceCall final : public Call {
+class ReduceCall final : public GpuCall {
  public:
   /// `reply_growth` is by how many times the result may grow as it is written in a reply.
-  ReduceCall(ReduceTask task, size_t reply_growth, const CallSetting& setting);
+  ReduceCall(ReduceTask task, size_t reply_growth, const CallEnvironment& environment);
 
   static void warm_up(CudaContext& context);
   void run(CpuContext& context, const StopCheck& stop) override;
   Failures run_batch(std::span<Job* const> batch, CudaContext& context, const StopCheck& stop) override;
 
-  /// Once, after it has run.
+  /// Call this once, after the call has run.
   ReduceResult take_result();
 
  private:

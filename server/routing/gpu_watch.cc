@@ -27,7 +27,8 @@ Seconds GpuWatch::note_demand() {
 }
 
 void GpuWatch::run(const std::stop_token& stop) {
-  std::array<Seconds, 5> latest{};  // Their median counts, so that a stall or two of this thread changes nothing.
+  // The median of the latest waits decides, so that a stall or two of this thread changes nothing.
+  std::array<Seconds, 5> latest{};
   bool was_shared = false;
   for (size_t probes = 0; true; ++probes) {
     {

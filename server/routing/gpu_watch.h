@@ -21,7 +21,7 @@ class GpuWatch {
  public:
   GpuWatch(GpuProbe probe, Metrics& metrics) : probe_(std::move(probe)), metrics_(metrics) {}
 
-  /// For each call that would rather run on the GPU. Returns the wait to expect: zero unless the GPU is shared.
+  /// Notes a call that would rather run on the GPU. Returns the wait to expect: zero unless the GPU is shared.
   Seconds note_demand();
 
  private:
@@ -30,7 +30,7 @@ class GpuWatch {
   const GpuProbe probe_;
   Metrics& metrics_;
   std::atomic<Seconds> wait_{Seconds::zero()};
-  std::atomic<bool> has_demand_ = false;  ///< Since the last probe.
+  std::atomic<bool> has_demand_ = false;  ///< A call has wanted the GPU since the last probe.
   std::mutex mutex_;
   std::condition_variable_any demanded_;
   std::jthread thread_{[this](const std::stop_token& stop) { run(stop); }};

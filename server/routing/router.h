@@ -15,23 +15,23 @@ class Router {
     if (probe) gpu_.emplace(std::move(probe), metrics);
   }
 
-  /// Sets `call.terms.backend`, which comes as the one that is faster on a free GPU.
+  /// Sets `call.spec.backend`, which comes as the one that is faster on a free GPU.
   void route(Call& call) {
-    Backend backend = gpu_ ? call.terms.backend : Backend::kCpu;
+    Backend backend = gpu_ ? call.spec.backend : Backend::kCpu;
     if (choice_ == BackendChoice::kCuda && call.can_use_gpu()) backend = Backend::kCuda;
     if (backend == Backend::kCuda && is_done_sooner_on_cpu(call, gpu_->note_demand())) {
       backend = Backend::kCpu;
       metrics_.count_diverted();
     }
     call.assign_to(backend);
-    metrics_.count_route(call.terms.operation, backend);
+    metrics_.count_route(call.spec.operation, backend);
   }
 
  private:
   /// Once the CPU has a backlog, the GPU is worth its wait again: one turn serves a whole batch.
   bool is_done_sooner_on_cpu(const Call& call, Seconds gpu_wait) const {
     return choice_ == BackendChoice::kAuto && call.cpu_time() && *call.cpu_time() < gpu_wait &&
-           !scheduler_.has_backlog(Backend::kCpu, call.terms.size);
+           !scheduler_.has_backlog(Backend::kCpu, call.spec.size);
   }
 
   const BackendChoice choice_;

@@ -21,14 +21,14 @@ using Clock = std::function<TimePoint()>;
 
 enum class Size {
   kTiny,   ///< Takes less time than handing it to another thread would.
-  kSmall,  ///< Batched with its like.
+  kSmall,  ///< On the GPU, batched with other small jobs of its operation.
   kLarge,  ///< Runs alone, on a lane that small jobs do not wait for.
   kLong,   ///< Known to take longer than a time slice. Runs alone, on a lane that no other size waits for.
 };
 
 /// All that the scheduler knows of a job.
-struct Terms {
-  int operation = 0;  ///< Only jobs that agree in this are batched.
+struct JobSpec {
+  int operation = 0;  ///< Only jobs of one operation are batched together.
   Backend backend = Backend::kCpu;
   Size size = Size::kSmall;
   size_t bytes = 0;  ///< The memory that it holds or refers to until it is finished.
@@ -46,7 +46,7 @@ class Job {
   Job& operator=(const Job&) = delete;
   virtual ~Job() = default;
 
-  Terms terms;
+  JobSpec spec;
   /// Called exactly once, on any thread, with no lock of the scheduler held.
   Done done;
 
@@ -73,7 +73,7 @@ class Executor {
   virtual Failures run(std::span<Job* const> batch, const StopCheck& stop) = 0;
 
   /// Gives back the buffers that large jobs left. Called on the thread that ran them.
-  virtual void rest() {}
+  virtual void release_buffers() {}
 };
 
 }  // namespace winnow::server

@@ -14,19 +14,19 @@ constexpr auto kPatrolInterval = std::chrono::milliseconds(5);
 constexpr auto kSpinTime = std::chrono::milliseconds(2);
 
 /// A lane without work for this long gives its large buffers back.
-constexpr auto kRestAfter = std::chrono::seconds(3);
+constexpr auto kReleaseBuffersAfter = std::chrono::seconds(3);
 
-/// Kernels ask whether to stop more often than this. So a longer gap is time in which their thread did not run, and
-/// does not count against the time slice.
+/// Running kernels call their StopCheck more often than this. A longer gap is time in which their thread did not run,
+/// and does not count against the time slice.
 constexpr auto kLongestCountedGap = std::chrono::milliseconds(10);
 
 constexpr const char* kStopping = "the server is shutting down";
 constexpr const char* kFailed = "the server's GPU failed, and it is shutting down";
 
-bool is_in_place(const Terms& terms) { return terms.backend == Backend::kCpu && terms.size == Size::kTiny; }
+bool is_in_place(const JobSpec& spec) { return spec.backend == Backend::kCpu && spec.size == Size::kTiny; }
 
 bool batches(const LaneSpec& lane) { return lane.backend == Backend::kCuda && lane.size == Size::kSmall; }
-size_t large_bytes(const Terms& terms) { return terms.size >= Size::kLarge ? terms.bytes : 0; }
+size_t large_bytes(const JobSpec& spec) { return spec.size >= Size::kLarge ? spec.bytes : 0; }
 
 }  // namespace
 
@@ -76,38 +76,38 @@ size_t Scheduler::queued_bytes() const {
 void Scheduler::submit(const std::shared_ptr<Job>& job) {
   job->admitted_at_ = clock_();
   if (const std::optional<Error> refusal = admit(job)) return job->done(*refusal);
-  if (is_in_place(job->terms)) run(*in_place_, Size::kTiny, {job});
+  if (is_in_place(job->spec)) run(*in_place_, Size::kTiny, {job});
 }
 
 std::optional<Error> Scheduler::admit(const std::shared_ptr<Job>& job) {
-  const Terms& terms = job->terms;
+  const JobSpec& spec = job->spec;
   const size_t budget = options_.max_queued_bytes;
-  if (terms.bytes > budget) {
+  if (spec.bytes > budget) {
     return Error(Code::kResourceExhausted,
-                 concat("the call needs ", terms.bytes, " bytes, more than --max-queued-bytes ", budget));
+                 concat("the call needs ", spec.bytes, " bytes, more than --max-queued-bytes ", budget));
   }
   std::unique_lock lock(mutex_, std::defer_lock);
-  if (!is_in_place(terms)) lock.lock();
+  if (!is_in_place(spec)) lock.lock();
   if (const char* refusal = refusal_) return Error(Code::kUnavailable, refusal);
-  if (is_in_place(terms)) return std::nullopt;
+  if (is_in_place(spec)) return std::nullopt;
 
   // A backlog of large jobs leaves a quarter of the budget to small ones.
-  const bool crowds_out = large_bytes(terms) > 0 && held_large_bytes_ > 0 && held_bytes_ + terms.bytes > budget / 4 * 3;
-  if (crowds_out || held_bytes_ + terms.bytes > budget) {
+  const bool crowds_out = large_bytes(spec) > 0 && held_large_bytes_ > 0 && held_bytes_ + spec.bytes > budget / 4 * 3;
+  if (crowds_out || held_bytes_ + spec.bytes > budget) {
     lock.unlock();
     return Error(Code::kUnavailable, concat("the server is busy: its queue is full (--max-queued-bytes ", budget, ")"));
   }
-  held_bytes_ += terms.bytes;
-  held_large_bytes_ += large_bytes(terms);
+  held_bytes_ += spec.bytes;
+  held_large_bytes_ += large_bytes(spec);
   ++held_jobs_;
-  enqueue(pool_of(terms.backend, terms.size), job, lock);
+  enqueue(pool_of(spec.backend, spec.size), job, lock);
   return std::nullopt;
 }
 
 /// Releases the lock before it wakes a thread, which would otherwise fall asleep again waiting for it.
 void Scheduler::enqueue(Pool& pool, const std::shared_ptr<Job>& job, std::unique_lock<std::mutex>& lock) {
-  pool.queues[job->terms.operation].push_back(job);
-  pool.is_lively = job->admitted_at_ - pool.fell_idle_at < kSpinTime;
+  pool.queues[job->spec.operation].push_back(job);
+  pool.expects_more_jobs = job->admitted_at_ - pool.fell_idle_at < kSpinTime;
   const bool spinner_takes_it = ++pool.waiting == 1 && pool.has_spinner;
   const bool watcher_slept = std::exchange(watcher_sleeps_, false);
   lock.unlock();
@@ -116,8 +116,8 @@ void Scheduler::enqueue(Pool& pool, const std::shared_ptr<Job>& job, std::unique
 }
 
 std::optional<Error> Scheduler::why_unwanted(const Job& job, TimePoint now) {
-  if (now >= job.terms.deadline) return Error(Code::kDeadlineExceeded, "the deadline passed before the work was done");
-  if (job.terms.cancelled && *job.terms.cancelled) return Error(Code::kCancelled, "the caller cancelled the call");
+  if (now >= job.spec.deadline) return Error(Code::kDeadlineExceeded, "the deadline passed before the work was done");
+  if (job.spec.cancelled && *job.spec.cancelled) return Error(Code::kCancelled, "the caller cancelled the call");
   return std::nullopt;
 }
 
@@ -134,7 +134,7 @@ void Scheduler::work(Lane& lane) {
 
 void Scheduler::await_jobs(const LaneSpec& lane, Pool& pool, std::unique_lock<std::mutex>& lock) {
   pool.fell_idle_at = clock_();
-  if (lane.backend == Backend::kCuda && pool.is_lively && pool.waiting == 0 && !pool.has_spinner) {
+  if (lane.backend == Backend::kCuda && pool.expects_more_jobs && pool.waiting == 0 && !pool.has_spinner) {
     pool.has_spinner = true;
     lock.unlock();
     const auto until = std::chrono::steady_clock::now() + kSpinTime;
@@ -143,9 +143,9 @@ void Scheduler::await_jobs(const LaneSpec& lane, Pool& pool, std::unique_lock<st
     pool.has_spinner = false;
   }
   const auto is_wanted = [&] { return pool.waiting > 0 || stopping_; };
-  if (!pool.arrived.wait_for(lock, kRestAfter, is_wanted)) {
+  if (!pool.arrived.wait_for(lock, kReleaseBuffersAfter, is_wanted)) {
     lock.unlock();
-    lane.executor->rest();
+    lane.executor->release_buffers();
     lock.lock();
   }
   do {
@@ -173,11 +173,11 @@ bool Scheduler::take_batch(Lane& lane) {
   const size_t most = batches(lane.spec) ? options_.max_batch_size : 1;
   size_t bytes = 0;
   do {
-    bytes += queue.front()->terms.bytes;
+    bytes += queue.front()->spec.bytes;
     lane.running.push_back(std::move(queue.front()));
     queue.pop_front();
   } while (!queue.empty() && lane.running.size() < most &&
-           bytes + queue.front()->terms.bytes <= options_.max_batch_bytes);
+           bytes + queue.front()->spec.bytes <= options_.max_batch_bytes);
   pool.waiting -= lane.running.size();
   lane.began_at = clock_();
   lock.unlock();
@@ -209,24 +209,24 @@ void Scheduler::run(Executor& executor, Size lane_size, const Jobs& jobs) {
            std::all_of(batch.begin(), batch.end(), [&](Job* job) { return why_unwanted(*job, now); });
   };
   Failures failures;
-  std::optional<Error> for_all;
+  std::optional<Error> batch_error;
   try {
     failures = executor.run(batch, std::ref(stop));
   } catch (const DeviceFault& fault) {
     return fail(fault.what(), jobs);
   } catch (const Error& error) {
-    for_all = error;
+    batch_error = error;
   } catch (const std::bad_alloc&) {
-    for_all = Error(Code::kResourceExhausted, "the server is out of memory");
+    batch_error = Error(Code::kResourceExhausted, "the server is out of memory");
   } catch (const std::exception& error) {
-    for_all = Error(Code::kInternal, error.what());
+    batch_error = Error(Code::kInternal, error.what());
   }
 
-  // Running them one by one finds the job that was too slow or too large.
+  // Running a failed batch's jobs one by one finds the one that was too slow or too large.
   const auto lacked_memory = [&] {
-    return for_all->code() == Code::kResourceExhausted || for_all->code() == Code::kUnavailable;
+    return batch_error->code() == Code::kResourceExhausted || batch_error->code() == Code::kUnavailable;
   };
-  if (for_all && batch.size() > 1 && (overran() || lacked_memory())) {
+  if (batch_error && batch.size() > 1 && (overran() || lacked_memory())) {
     for (const std::shared_ptr<Job>& job : jobs) {
       if (!job->finished_) run(executor, lane_size, {job});
     }
@@ -235,9 +235,9 @@ void Scheduler::run(Executor& executor, Size lane_size, const Jobs& jobs) {
   const TimePoint ended_at = clock_();
   for (size_t i = 0; i < batch.size(); ++i) {
     Job& job = *batch[i];
-    const std::optional<Error>& failure = for_all ? for_all : failures[i];
+    const std::optional<Error>& failure = batch_error ? batch_error : failures[i];
     if (!failure) {
-      finish(job, Execution{job.terms.backend, static_cast<int>(batch.size()),
+      finish(job, Execution{job.spec.backend, static_cast<int>(batch.size()),
                             Seconds(began_at - job.admitted_at_).count(), Seconds(ended_at - began_at).count()});
     } else if (failure->code() != Code::kCancelled) {
       finish(job, *failure);
@@ -249,19 +249,19 @@ void Scheduler::run(Executor& executor, Size lane_size, const Jobs& jobs) {
     } else {
       std::unique_lock lock(mutex_);
       const auto owner = std::find_if(jobs.begin(), jobs.end(), [&](const auto& each) { return each.get() == &job; });
-      if (!failed_) enqueue(pool_of(job.terms.backend, Size::kLong), *owner, lock);  // Otherwise `fail` answers it.
+      if (!failed_) enqueue(pool_of(job.spec.backend, Size::kLong), *owner, lock);  // Otherwise `fail` answers it.
     }
   }
 }
 
 void Scheduler::finish(Job& job, const Outcome<Execution>& outcome) {
   if (job.finished_.exchange(true)) return;
-  if (is_in_place(job.terms)) return job.done(outcome);
+  if (is_in_place(job.spec)) return job.done(outcome);
   {
     // The bytes go first, so that a caller who has its answer finds room for its next call.
     const std::lock_guard lock(mutex_);
-    held_bytes_ -= job.terms.bytes;
-    held_large_bytes_ -= large_bytes(job.terms);
+    held_bytes_ -= job.spec.bytes;
+    held_large_bytes_ -= large_bytes(job.spec);
   }
   job.done(outcome);
   const std::lock_guard lock(mutex_);

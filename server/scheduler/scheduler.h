@@ -14,8 +14,8 @@
 namespace winnow::server {
 
 struct SchedulerOptions {
-  size_t max_queued_bytes = size_t{1} << 30;  ///< Of jobs that are waiting or running.
-  size_t max_batch_size = 256;                ///< On the GPU. The CPU gains nothing from batches.
+  size_t max_queued_bytes = size_t{1} << 30;  ///< The budget for jobs that are waiting or running.
+  size_t max_batch_size = 256;                ///< For the GPU only, since the CPU gains nothing from batches.
   size_t max_batch_bytes = size_t{8} << 20;
   std::chrono::microseconds batch_delay{0};
   /// A small or large job that works for longer is stopped, and begun again on a lane for long ones.
@@ -66,8 +66,8 @@ class Scheduler {
     std::map<int, std::deque<std::shared_ptr<Job>>> queues;  ///< By operation.
     std::atomic<size_t> waiting = 0;                         ///< Also read without the lock, by a lane that spins.
     size_t lanes = 0;
-    TimePoint fell_idle_at;  ///< When a lane last finished a batch.
-    bool is_lively = false;  ///< The latest job came soon after that.
+    TimePoint fell_idle_at;          ///< When a lane last finished a batch.
+    bool expects_more_jobs = false;  ///< The latest job arrived soon after `fell_idle_at`.
     bool has_spinner = false;
     std::condition_variable arrived;
   };
@@ -102,7 +102,7 @@ class Scheduler {
   std::map<std::pair<Backend, Size>, Pool> pools_;
   std::list<Lane> lanes_;
   size_t held_bytes_ = 0;
-  size_t held_large_bytes_ = 0;  ///< The share of large and long jobs in that.
+  size_t held_large_bytes_ = 0;  ///< The share of large and long jobs in `held_bytes_`.
   size_t held_jobs_ = 0;
   std::atomic<const char*> refusal_ = nullptr;  ///< Why no more jobs are taken. Also read without the lock.
   bool failed_ = false;

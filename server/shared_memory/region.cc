@@ -14,9 +14,9 @@
 namespace winnow::server {
 namespace {
 
-std::byte* map_file(int file, size_t bytes) {
+Mapping map_file(int file, size_t bytes) {
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file, 0);
-  if (data != MAP_FAILED) return static_cast<std::byte*>(data);
+  if (data != MAP_FAILED) return {data, bytes};
   throw Error(errno == ENOMEM ? Code::kResourceExhausted : Code::kInvalidArgument,
               concat("the memfd cannot be mapped for reading and writing: ", std::strerror(errno)));
 }
@@ -37,15 +37,13 @@ size_t Region::checked_size(int file) {
 }
 
 Region::Region(int file, size_t bytes, std::optional<int> device)
-    : room_(bytes), mapping_(map_file(file, bytes), {bytes}) {
+    : reservation_(bytes), mapping_(map_file(file, bytes)) {
   if (!device) return;
   try {
-    pinned_.emplace(mapping_.get(), bytes, *device);
+    pinned_.emplace(mapping_.bytes().data(), bytes, *device);
   } catch (const Error& error) {
     log(LogLevel::kWarning, concat("a region of shared memory will be staged for the GPU: ", error.what()));
   }
 }
-
-void Region::Unmap::operator()(std::byte* data) const { munmap(data, bytes); }
 
 }  // namespace winnow::server

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <span>
 
 #include "memory.h"
 #include "winnow/kernels/context.h"
+#include "wire/mapping.h"
 
 namespace winnow::server {
 
@@ -18,18 +18,13 @@ class Region {
   /// `bytes` is from `checked_size`. The file may be closed afterwards.
   Region(int file, size_t bytes, std::optional<int> device);
 
-  std::span<std::byte> bytes() const { return {mapping_.get(), mapping_.get_deleter().bytes}; }
+  std::span<std::byte> bytes() const { return mapping_.bytes(); }
   bool is_pinned() const { return pinned_.has_value(); }
 
  private:
-  struct Unmap {
-    size_t bytes;
-    void operator()(std::byte* data) const;
-  };
-
   /// The pages that the client has not allocated, or gives back later, are charged to the server when it touches them.
-  Reservation room_;
-  std::unique_ptr<std::byte, Unmap> mapping_;
+  Reservation reservation_;
+  Mapping mapping_;
   std::optional<PinnedMemory> pinned_;
 };
 

@@ -8,7 +8,8 @@
 namespace winnow::server {
 namespace {
 
-/// A call lets go of its regions just after its answer, by when its client may be asking for their room.
+/// How long a new region waits for removed ones to be freed. A call lets go of its regions just after its answer, by
+/// when its client may be asking for their room.
 constexpr auto kLingerTime = std::chrono::milliseconds(250);
 
 }  // namespace

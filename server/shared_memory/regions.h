@@ -14,14 +14,14 @@ namespace winnow::server {
 /// thread, which thereby does all the pinning and unpinning, so that no call waits for either.
 class Regions {
  public:
-  /// With no `max_bytes`, shared memory is off. `device` is the GPU to pin for.
+  /// If `max_bytes` is 0, shared memory is off. `device` is the GPU to pin for.
   Regions(size_t max_bytes, std::optional<int> device, Metrics& metrics)
       : max_bytes_(max_bytes), device_(device), metrics_(metrics) {}
 
   /// Throws if there is no such region.
   std::shared_ptr<const Region> find(const std::string& name) const;
 
-  /// Throws if the name or the file will not do, or there is no room.
+  /// Maps and pins the file. Throws if the name is taken, the file is no sealed memfd, or there is no room.
   void add(const std::string& name, int file);
 
   /// The name is free at once. The memory stays until the calls that use it have ended.

@@ -170,13 +170,13 @@ TEST(Limits, TilesAndExtrasCountTowardsMemory) {
   const Config config;
   Metrics metrics({});
   const std::vector<Tile> tiles(600'000);
-  EXPECT_GT(NmsCall({{.boxes = {}, .scores = {}, .tiles = tiles}}, {}, {config, metrics}).terms.bytes,
+  EXPECT_GT(NmsCall({{.boxes = {}, .scores = {}, .tiles = tiles}}, {}, {config, metrics}).spec.bytes,
             600'000 * sizeof(Tile));
 
   const std::vector<float> zeros(11'004);
   const DetectOptions options{
       .layout = Layout::kYolov8, .multi_label = true, .class_count = 1000, .return_extras = true};
-  EXPECT_GT(DetectCall({{zeros, {1, 11'004, 1}}}, options, {config, metrics}).terms.bytes,
+  EXPECT_GT(DetectCall({{zeros, {1, 11'004, 1}}}, options, {config, metrics}).spec.bytes,
             1000 * 10'000 * sizeof(float));
 }
 
@@ -320,21 +320,28 @@ TEST(UnreadReplies, CountAgainstTheBudget) {
 }
 
 template <class Enum>
-void expect_same_numbers(const google::protobuf::EnumDescriptor& wire, const std::string& prefix) {
+void expect_same_names(const google::protobuf::EnumDescriptor& wire, const std::string& prefix) {
   for (const Enum value : all<Enum>()) {
     std::string name(to_string(value));
     for (char& c : name) c = static_cast<char>(std::toupper(c));
     EXPECT_EQ(wire.FindValueByNumber(static_cast<int>(value))->name(), prefix + name);
   }
-  EXPECT_EQ(wire.value_count(), kNames<Enum>.size());
 }
 
-TEST(Wire, EnumsHaveTheNumbersOfTheProto) {
-  expect_same_numbers<DType>(*v1::DType_descriptor(), "DTYPE_");
-  expect_same_numbers<Backend>(*v1::Backend_descriptor(), "BACKEND_");
-  expect_same_numbers<BoxFormat>(*v1::BoxFormat_descriptor(), "BOX_FORMAT_");
-  expect_same_numbers<InvalidRows>(*v1::InvalidRows_descriptor(), "INVALID_ROWS_");
-  expect_same_numbers<ReduceOp>(*v1::ReduceOp_descriptor(), "REDUCE_OP_");
+/// wire/enums.cc checks the numbers as it compiles.
+TEST(Wire, EnumsHaveTheNamesOfTheProto) {
+  expect_same_names<DType>(*v1::DType_descriptor(), "DTYPE_");
+  expect_same_names<Backend>(*v1::Backend_descriptor(), "BACKEND_");
+  expect_same_names<BoxFormat>(*v1::BoxFormat_descriptor(), "BOX_FORMAT_");
+  expect_same_names<InvalidRows>(*v1::InvalidRows_descriptor(), "INVALID_ROWS_");
+  expect_same_names<ReduceOp>(*v1::ReduceOp_descriptor(), "REDUCE_OP_");
+  expect_same_names<Metric>(*v1::Metric_descriptor(), "METRIC_");
+  expect_same_names<NmsMethod>(*v1::Method_descriptor(), "METHOD_");
+  expect_same_names<Layout>(*v1::Layout_descriptor(), "LAYOUT_");
+  expect_same_names<MaskFormat>(*v1::MaskFormat_descriptor(), "MASK_FORMAT_");
+  expect_same_names<FusedScore>(*v1::FusedScore_descriptor(), "FUSED_SCORE_");
+  expect_same_names<Activation>(*v1::Activation_descriptor(), "ACTIVATION_");
+  expect_same_names<Resize>(*v1::Resize_descriptor(), "RESIZE_");
 }
 
 TEST(Log, TextStaysText) { EXPECT_EQ(escaped("a\n\"b\"\x1B[2J\xFF"), R"(a\n\"b\"\u001b[2J\ufffd)"); }

@@ -257,9 +257,9 @@ TEST_F(WithFakeGpu, ABusyServerIsRetriedEvenWithALargeMessage) {
 
 TEST(Sizing, ACallIsSizedByItsWorstCase) {
   const auto size_of_frames = [](size_t frames, size_t boxes, const NmsOptions& options) {
-    Effort effort;
-    effort.add_frames(frames, boxes, options);
-    return effort.worst_size();
+    NmsWork work;
+    work.add_frames(frames, boxes, options);
+    return work.worst_size();
   };
   EXPECT_EQ(size_of_frames(1, 2000, {}), Size::kTiny);
   EXPECT_EQ(size_of_frames(1, 300, {.box_format = BoxFormat::kCxcywha}), Size::kSmall);

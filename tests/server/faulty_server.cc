@@ -18,8 +18,8 @@ class FaultyHardware final : public Hardware {
     explicit FaultyExecutor(std::unique_ptr<Executor> real) : real_(std::move(real)) {}
 
     Failures run(std::span<Job* const> batch, const StopCheck& stop) override {
-      const Terms& terms = batch.front()->terms;
-      if (terms.backend == Backend::kCuda && operations()[terms.operation].name == "reduce") poison_device();
+      const JobSpec& spec = batch.front()->spec;
+      if (spec.backend == Backend::kCuda && operations()[spec.operation].name == "reduce") poison_device();
       return real_->run(batch, stop);
     }
 

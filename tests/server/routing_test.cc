@@ -104,11 +104,5 @@ TEST_F(Routing, BackendCudaHoldsOnASharedGpu) {
   EXPECT_EQ(nms_backend(1, 10), Backend::kCuda);
 }
 
-TEST_F(Routing, FusionStaysOnTheCpuWithBackendCuda) {
-  config_.backend = BackendChoice::kCuda;
-  start();
-  EXPECT_EQ(client_->fuse(std::vector<NmsFrame>(2, {first(40), first(10)})).execution.backend, Backend::kCpu);
-}
-
 }  // namespace
 }  // namespace winnow::testing

@@ -43,11 +43,11 @@ class Scheduling : public ::testing::Test {
   }
 
   /// A job that is finished twice throws from its promise, and so ends the test.
-  Ending submit(Terms terms = {}) {
-    if (terms.size != Size::kTiny) terms.backend = Backend::kCuda;
+  Ending submit(JobSpec spec = {}) {
+    if (spec.size != Size::kTiny) spec.backend = Backend::kCuda;
     const auto job = std::make_shared<Job>();
     const auto promise = std::make_shared<std::promise<Execution>>();
-    job->terms = terms;
+    job->spec = spec;
     job->done = [promise](const Outcome<Execution>& ran) {
       ran.ok() ? promise->set_value(ran.value()) : promise->set_exception(std::make_exception_ptr(ran.error()));
     };
@@ -77,10 +77,10 @@ TEST_F(Scheduling, AnIdleLaneStartsAtOnceAndABusyOneTakesAllThatWaited) {
 
 TEST_F(Scheduling, ABatchIsOfOneOperationAndWithinItsCaps) {
   start_busy({.max_batch_size = 3, .max_batch_bytes = 100});
-  for (const Terms& terms :
-       {Terms{.operation = 1, .bytes = 60}, Terms{}, Terms{}, Terms{.operation = 1, .bytes = 60}, Terms{}, Terms{}}) {
+  for (const JobSpec& spec : {JobSpec{.operation = 1, .bytes = 60}, JobSpec{}, JobSpec{},
+                              JobSpec{.operation = 1, .bytes = 60}, JobSpec{}, JobSpec{}}) {
     gpu_.advance(1ms);
-    submit(terms);
+    submit(spec);
   }
   gpu_.open_gate();
   scheduler_->drain();
@@ -156,7 +156,7 @@ TEST_F(Scheduling, RunningWorkStopsAtItsDeadlineOrAtTheWorkLimit) {
 /// A behaviour: any batch with a job of 99 bytes works, a millisecond at a time, until it is stopped.
 FakeHardware::Behaviour slow_for_99_bytes(FakeHardware& clock) {
   return [&clock](std::span<Job* const> batch, const StopCheck& stop) {
-    if (std::none_of(batch.begin(), batch.end(), [](Job* job) { return job->terms.bytes == 99; }))
+    if (std::none_of(batch.begin(), batch.end(), [](Job* job) { return job->spec.bytes == 99; }))
       return Failures(batch.size());
     while (!stop()) clock.advance(1ms);
     throw Error(Code::kCancelled, "stopped");
@@ -204,7 +204,7 @@ TEST_F(Scheduling, RunningOutOfMemoryFailsOnlyTheJobThatAsked) {
   start_busy();
   gpu_.behave([](std::span<Job* const> batch, const StopCheck&) {
     for (const Job* job : batch) {
-      if (job->terms.bytes == 99) throw Error(Code::kResourceExhausted, "the GPU is out of memory");
+      if (job->spec.bytes == 99) throw Error(Code::kResourceExhausted, "the GPU is out of memory");
     }
     return Failures(batch.size());
   });
