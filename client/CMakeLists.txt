@@ -56,8 +56,11 @@ add_executable(winnow
   cli/detect_command.cc
   cli/detect_report.cc
   cli/engine.cc
+  cli/ensemble.cc
+  cli/flag_names.cc
   cli/fuse_command.cc
   cli/info_command.cc
+  cli/json_output.cc
   cli/main.cc
   cli/nms_calls.cc
   cli/nms_command.cc

@@ -12,24 +12,22 @@
 
 namespace winnow::cli {
 
-struct Work {
+/// The images of one file, and how to send some of them.
+struct ImageCalls {
   std::span<const size_t> image_bytes;
-  size_t option_bytes;  ///< Of what else each call holds.
+  size_t option_bytes;  ///< The bytes that each call holds besides its images.
   /// Makes the call for these images, and keeps their results.
   std::function<Execution(size_t first, size_t count)> call;
   /// Names an image, or a row of it, for a message.
   std::function<std::string(size_t image, std::optional<size_t> row)> place;
-  bool is_whole = false;  ///< The images make sense only together, and go in one call.
+  bool needs_one_call = false;  ///< The images make sense only together, and go in one call.
 };
 
-/// The server's words for an option, as those for its flag.
-std::string with_flags(std::string text);
-
-/// Of two calls: the sum of their times, and CUDA if either ran there.
+/// The execution of two calls together: the sum of their times, and CUDA if either ran there.
 Execution combined(const Execution& a, const Execution& b);
 
-/// Gives their executions `combined`.
-Execution call_in_turn(Engine& engine, const Work& work);
+/// Sends all the images, in as many calls as the limits need, and returns the calls' executions `combined`.
+Execution call_in_batches(Engine& engine, const ImageCalls& calls);
 
 void note_warning(const Warning& warning, const std::string& file_name);
 
@@ -44,7 +42,7 @@ void note_warnings(const std::vector<Result>& results, const std::string& file_n
   }
 }
 
-/// `id_of` gives nothing for a class that is to be passed over.
+/// The per-class thresholds that the flags give. `id_of` numbers a class, or returns nothing to pass it over.
 std::vector<ClassThresholds> per_class_of(const ClassFlags& flags,
                                           const std::function<std::optional<int64_t>(const std::string&)>& id_of);
 

@@ -12,7 +12,7 @@
 
 namespace winnow::cli {
 
-/// The class is a word or a number, as the file has it.
+/// A threshold for one class, whose name is a word or a number, as the file has it.
 struct ClassThreshold {
   std::string name;
   float value;
@@ -38,14 +38,14 @@ struct FileArguments {
 };
 
 struct NmsArguments {
-  std::vector<std::string> paths{};  ///< Of files and folders.
+  std::vector<std::string> paths{};  ///< Files and folders.
   files::ReadOptions read{};
   NmsOptions options{};
   ClassFlags classes{};
 };
 
 struct DetectArguments {
-  std::vector<std::string> paths{}, scores_paths{};  ///< Several only for maps.
+  std::vector<std::string> paths{}, scores_paths{};  ///< Several only for yolov8_strides.
   std::string priors_path{}, prototypes_path{};
   std::vector<std::string> image_ids{};  ///< For COCO results.
   files::ReadOptions read{};
@@ -68,9 +68,10 @@ struct ReduceArguments {
   ReduceOptions options{};
 };
 
-/// For one file.
+/// Runs NMS on one file.
 void run_nms(Engine& engine, const NmsArguments& arguments, const OutputFlags& output);
-/// For any files and folders. One that fails is named and passed over, and makes it throw at the end.
+/// Runs NMS on each file of several paths or a folder. A file that fails is named and passed over, and the run then
+/// throws at its end.
 void run_nms_on_each(Engine& engine, const NmsArguments& arguments, const OutputFlags& output);
 void run_detect(Engine& engine, const DetectArguments& arguments, const OutputFlags& output);
 void run_fuse(Engine& engine, const FuseArguments& arguments, const OutputFlags& output);

@@ -14,7 +14,7 @@ bool is_data_set(std::span<const std::string> paths);
 
 struct DataFile {
   std::filesystem::path path;
-  std::filesystem::path output;  ///< Empty without a folder for it.
+  std::filesystem::path output;  ///< Where the file's result goes. Empty if there is no output folder.
 };
 
 /// A folder gives its files with one of the `extensions`, at any depth and in the order of their names, but for hidden

@@ -12,16 +12,16 @@ class HeadFiles {
  public:
   explicit HeadFiles(const DetectArguments& arguments) : arguments_(arguments) {
     const auto read = has_maps() ? files::read_map : files::read_head;
-    for (const std::string& path : arguments.paths) boxes_.push_back(read_aloud(read, path, arguments.read));
+    for (const std::string& path : arguments.paths) boxes_.push_back(read_with_progress(read, path, arguments.read));
     files::ReadOptions options = arguments.read;
     options.shape = arguments.scores_shape;
     if (!options.shape) options.dtype.reset();
-    for (const std::string& path : arguments.scores_paths) scores_.push_back(read_aloud(read, path, options));
+    for (const std::string& path : arguments.scores_paths) scores_.push_back(read_with_progress(read, path, options));
     options.shape.reset();
     options.dtype.reset();
-    if (!arguments.priors_path.empty()) priors_ = read_aloud(files::read_head, arguments.priors_path, options);
+    if (!arguments.priors_path.empty()) priors_ = read_with_progress(files::read_head, arguments.priors_path, options);
     if (!arguments.prototypes_path.empty())
-      prototypes_ = read_aloud(files::read_map, arguments.prototypes_path, options);
+      prototypes_ = read_with_progress(files::read_map, arguments.prototypes_path, options);
 
     for (size_t i = 0; i < boxes_.size(); ++i)
       check_count(boxes_[i].shape[0], files::name_of(arguments.paths[i]) + " has ", "");
@@ -82,11 +82,11 @@ DetectReply detect(Engine& engine, const HeadFiles& head, const DetectArguments&
     return id ? id : throw invalid_argument("a head's classes are numbers, and ", files::quote(text), " is not one");
   });
 
-  const bool is_whole = head.is_one_list() || options.merge;
+  const bool needs_one_call = head.is_one_list() || options.merge;
   DetectReply all;
   const auto call = [&](size_t first, size_t count) {
     DetectReply reply = engine.detect(head.part(first, count), options);
-    if (reply.images.empty() || (!is_whole && reply.images.size() != count))
+    if (reply.images.empty() || (!needs_one_call && reply.images.size() != count))
       throw Error(Code::kInternal, "the server did not answer every image");
     std::move(reply.images.begin(), reply.images.end(), std::back_inserter(all.images));
     return reply.execution;
@@ -98,7 +98,8 @@ DetectReply detect(Engine& engine, const HeadFiles& head, const DetectArguments&
     return concat(head.name(), ": image ", image, anchor ? concat(": anchor ", *anchor) : "");
   };
   const std::vector<size_t> bytes(head.images(), image_bytes);
-  all.execution = call_in_turn(engine, {bytes, std::span(options.nms.per_class).size_bytes(), call, place, is_whole});
+  all.execution =
+      call_in_batches(engine, {bytes, std::span(options.nms.per_class).size_bytes(), call, place, needs_one_call});
   return all;
 }
 
@@ -129,10 +130,7 @@ void run_detect(Engine& engine, const DetectArguments& arguments, const OutputFl
   } else if (!output.rows_path.empty()) {
     write_file(output.rows_path, [&](std::ostream& out) { write_csv(out, detections_sheet(reply, is_scene)); });
   }
-  if (output.json) {
-    std::cout << json_of(reply, is_scene) << '\n';
-    return;
-  }
+  if (output.json) return print_json(std::cout, json_of(reply, is_scene));
   if (wants_table(output)) print_sheet(std::cout, detections_sheet(reply, is_scene));
   print_summary(summary_of(reply), output);
 }

@@ -40,7 +40,7 @@ inline void add_decoding_flags(CLI::App& app, DetectArguments& arguments) {
   add_list(app, "--transform", arguments.transforms, "In place of --resize; once, or once for each image");
 }
 
-/// `merge` gets the values of the flags.
+/// Adds --tile-offset and the --merge-* flags, whose values go to `merge`.
 inline void add_scene_flags(CLI::App& app, DetectArguments& arguments, NmsOptions& merge) {
   app.option_defaults()->group("Scene");
   add_list(app, "--tile-offset", arguments.tile_offsets, "Once for each image, which makes it a tile of one scene");
@@ -53,7 +53,7 @@ inline void add_scene_flags(CLI::App& app, DetectArguments& arguments, NmsOption
   });
 }
 
-/// Once the flags are parsed.
+/// Checks the parsed flags against each other, and fills in the options that follow from them.
 inline void complete(const CLI::App& app, DetectArguments& arguments, const NmsOptions& merge) {
   DetectOptions& options = arguments.options;
   if (!arguments.tile_offsets.empty()) options.merge = merge;
@@ -63,12 +63,8 @@ inline void complete(const CLI::App& app, DetectArguments& arguments, const NmsO
     throw CLI::ValidationError("--scores", "must be given once for each map of boxes");
   if (!has_maps && (arguments.paths.size() > 1 || arguments.scores_paths.size() > 1))
     throw CLI::ValidationError("only yolov8_strides takes several files of boxes or of scores");
-  if (std::ranges::count(arguments.paths, "-") + std::ranges::count(arguments.scores_paths, "-") +
-          (arguments.priors_path == "-" ? 1 : 0) >
-      1)
-    throw CLI::ValidationError("--scores", "the head is on standard input already");
 
-  // The first layouts have no defaults of their own, and a server that has only those would refuse the field.
+  // The layouts of release 0.1 have no defaults of their own, and a server of that release would refuse the field.
   if (options.layout <= Layout::kBoxesScores) return;
   for (const auto& [flag, name] : {std::pair{"--activation", "activation"},
                                    {"--resize", "resize"},

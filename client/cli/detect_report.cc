@@ -1,10 +1,8 @@
 #include "cli/detect_report.h"
 
 #include <algorithm>
-#include <array>
 
 #include "cli/svg.h"
-#include "files/json.h"
 
 namespace winnow::cli {
 namespace {
@@ -28,23 +26,45 @@ std::vector<std::pair<size_t, size_t>> places_in(const DetectReply& reply) {
   return places;
 }
 
-std::string json_of_mask(const Masks& masks, size_t rank) {
-  return json_object({{"size", json_numbers(std::array{masks.image_height, masks.image_width})},
-                      {"counts", files::json_string(masks.rle.at(rank))}});
+Json json_of_mask(const Masks& masks, size_t rank) {
+  return {{"size", {masks.image_height, masks.image_width}}, {"counts", masks.rle.at(rank)}};
 }
 
-JsonFields coco_result(const Detections& found, size_t rank, const std::string& id) {
-  JsonFields fields =
-      coco_fields(id, text_of(found.classes[rank]), &found.boxes[4 * rank], BoxFormat::kXyxy, found.scores[rank]);
-  if (found.masks) fields.emplace_back("segmentation", json_of_mask(*found.masks, rank));
-  if (const auto [count, numbers] = found.keypoint_shape; count > 0) {
-    const float* first = &found.keypoints[rank * count * numbers];
-    // COCO has three numbers for each. 1 says that a keypoint is there.
-    fields.emplace_back("keypoints", json_list(3 * count, [first, each = static_cast<size_t>(numbers)](size_t i) {
-                          return json_number(i % 3 < each ? first[i / 3 * each + i % 3] : 1);
-                        }));
+std::span<const float> keypoints_of(const Detections& found, size_t rank) {
+  const size_t numbers = found.keypoint_shape.count * found.keypoint_shape.numbers;
+  return std::span(found.keypoints).subspan(rank * numbers, numbers);
+}
+
+Json coco_detection(const Detections& found, size_t rank, const std::string& image_id) {
+  Json result =
+      coco_result(image_id, text_of(found.classes[rank]), &found.boxes[4 * rank], BoxFormat::kXyxy, found.scores[rank]);
+  if (found.masks) result["segmentation"] = json_of_mask(*found.masks, rank);
+  if (found.keypoint_shape.count > 0) {
+    const std::span<const float> keypoints = keypoints_of(found, rank);
+    const size_t each = found.keypoint_shape.numbers;
+    // COCO has three numbers for each keypoint. A third number of 1 says that the keypoint is there.
+    result["keypoints"] = json_list(3 * found.keypoint_shape.count, [&](size_t i) {
+      return json_number(i % 3 < each ? keypoints[i / 3 * each + i % 3] : 1);
+    });
   }
-  return fields;
+  return result;
+}
+
+Json json_of_image(const Detections& found, bool is_scene) {
+  Json image{{"boxes", json_matrix(found.boxes, found.size())},
+             {"scores", json_numbers(found.scores)},
+             {"classes", found.classes},
+             {"indices", found.indices},
+             {"truncated", found.truncated},
+             {"dropped", found.dropped}};
+  if (found.extras_per_box > 0) image["extras"] = json_matrix(found.extras, found.size());
+  if (const int64_t count = found.keypoint_shape.count; count > 0)
+    image["keypoints"] =
+        json_list(found.size(), [&](size_t rank) { return json_matrix(keypoints_of(found, rank), count); });
+  if (found.masks)
+    image["masks"] = json_list(found.size(), [&](size_t rank) { return json_of_mask(*found.masks, rank); });
+  if (is_scene) image["tiles"] = found.tiles;
+  return image;
 }
 
 }  // namespace
@@ -83,27 +103,10 @@ Sheet detections_sheet(const DetectReply& reply, bool is_scene) {
           }};
 }
 
-std::string json_of(const DetectReply& reply, bool is_scene) {
-  const auto image = [&reply, is_scene](size_t i) {
-    const Detections& found = reply.images[i];
-    JsonFields fields{{"boxes", json_matrix(found.boxes, found.size())}, {"scores", json_numbers(found.scores)},
-                      {"classes", json_numbers(found.classes)},          {"indices", json_numbers(found.indices)},
-                      {"truncated", json_bool(found.truncated)},         {"dropped", text_of(found.dropped)}};
-    if (found.extras_per_box > 0) fields.emplace_back("extras", json_matrix(found.extras, found.size()));
-    if (found.keypoint_shape.count > 0) {
-      const auto of_box = [&found](size_t rank) {
-        const auto [count, numbers] = found.keypoint_shape;
-        return json_matrix(std::span(found.keypoints).subspan(rank * count * numbers, count * numbers), count);
-      };
-      fields.emplace_back("keypoints", json_list(found.size(), of_box));
-    }
-    if (found.masks)
-      fields.emplace_back("masks",
-                          json_list(found.size(), [&found](size_t rank) { return json_of_mask(*found.masks, rank); }));
-    if (is_scene) fields.emplace_back("tiles", json_numbers(found.tiles));
-    return json_object(fields);
-  };
-  return json_object({{"images", json_list(reply.images.size(), image)}, {"execution", json_of(reply.execution)}});
+Json json_of(const DetectReply& reply, bool is_scene) {
+  return {
+      {"images", json_list(reply.images.size(), [&](size_t i) { return json_of_image(reply.images[i], is_scene); })},
+      {"execution", json_of(reply.execution)}};
 }
 
 void write_coco(std::ostream& out, const DetectReply& reply, std::span<const std::string> ids) {
@@ -113,9 +116,9 @@ void write_coco(std::ostream& out, const DetectReply& reply, std::span<const std
   if (reply.images.at(0).numbers_per_box != 4 || reply.images[0].extras_per_box > 0)
     throw invalid_argument("COCO results have no place for rotated boxes or extras; write CSV, or give --json");
   const std::vector<std::pair<size_t, size_t>> places = places_in(reply);
-  write_json_lines(out, places.size(), [&](size_t i) {
+  print_json_list(out, places.size(), [&](size_t i) {
     const auto [image, rank] = places[i];
-    return json_object(coco_result(reply.images[image], rank, ids.empty() ? text_of(image) : ids[image]));
+    return coco_detection(reply.images[image], rank, ids.empty() ? text_of(image) : ids[image]);
   });
 }
 

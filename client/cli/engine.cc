@@ -59,8 +59,6 @@ class LocalEngine final : public Engine {
   }
 
   DetectReply detect(const DetectInput& input, const DetectOptions& options) override {
-    if (options.masks == MaskFormat::kDense)
-      throw invalid_option("masks", " dense is for the library alone; choose rle or crops");
     return timed<DetectReply>([&] { return winnow::detect(context_, {&input, &options}); });
   }
 

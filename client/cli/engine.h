@@ -15,7 +15,7 @@ class Engine {
   Engine& operator=(const Engine&) = delete;
   virtual ~Engine() = default;
 
-  /// Those within which each call must stay.
+  /// The limits within which each call must stay.
   virtual Limits limits() = 0;
   virtual NmsReply nms_frames(std::span<const NmsFrame> frames, const NmsOptions& options) = 0;
   virtual DetectReply detect(const DetectInput& input, const DetectOptions& options) = 0;
@@ -25,7 +25,7 @@ class Engine {
 
 std::unique_ptr<Engine> remote_engine(const std::string& target, const ClientOptions& options);
 
-/// On this process's CPU, with a thread for each core.
+/// An engine that computes on this process's CPU, with a thread for each core.
 std::unique_ptr<Engine> local_engine();
 
 }  // namespace winnow::cli

@@ -1,5 +1,7 @@
 #pragma once
 
+// From the API's names for options to the command's flags.
+
 #include <algorithm>
 #include <string>
 
@@ -13,5 +15,8 @@ inline std::string flag_of(const FieldNames& names) {
   std::ranges::replace(flag, '_', '-');
   return flag;
 }
+
+/// An error or a warning, with the options that it names spelled as their flags.
+std::string with_flags(std::string text);
 
 }  // namespace winnow::cli

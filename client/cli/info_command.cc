@@ -1,14 +1,12 @@
 #include <iomanip>
 #include <iostream>
-#include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
 #include "cli/flag_names.h"
+#include "cli/json_output.h"
 
 namespace winnow::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 /// One fact, with its key in JSON and its label for people.
 struct Fact {
@@ -76,14 +74,12 @@ void print_facts(std::ostream& out, const char* title, const std::vector<Fact>& 
 void run_info(Client& client, bool json) {
   const ServerInfo info = client.info();
   if (json) {
-    std::cout << Json{{"version", info.version},
-                      {"backend", to_string(info.backend)},
-                      {"backend_note", info.backend_note},
-                      {"cpu_target", info.cpu_target},
-                      {"device", info.device ? json_of(facts_of(*info.device)) : Json()},
-                      {"limits", json_of(facts_of(info.limits))}}
-              << '\n';
-    return;
+    return print_json(std::cout, {{"version", info.version},
+                                  {"backend", to_string(info.backend)},
+                                  {"backend_note", info.backend_note},
+                                  {"cpu_target", info.cpu_target},
+                                  {"device", info.device ? json_of(facts_of(*info.device)) : Json()},
+                                  {"limits", json_of(facts_of(info.limits))}});
   }
   std::cout << "Winnow " << info.version << ": " << info.backend_note << '\n';
   if (info.device) print_facts(std::cout, "GPU", facts_of(*info.device));

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/data_set.h"
 #include "cli/detect_flags.h"
+#include "cli/json_output.h"
 #include "cli/nms_flags.h"
 #include "cli/server_flags.h"
 
@@ -100,6 +101,16 @@ CLI::App& add_reduce(CLI::App& app, ReduceArguments& arguments) {
   return reduce;
 }
 
+/// A second file from standard input would be empty, which some formats take for a file without boxes.
+void check_standard_input(const Arguments& arguments) {
+  const DetectArguments& detect = arguments.detect;
+  int64_t uses = 0;
+  for (const std::vector<std::string>& paths :
+       {detect.paths, detect.scores_paths, {detect.priors_path, detect.prototypes_path}, arguments.fuse.paths})
+    uses += std::ranges::count(paths, "-");
+  if (uses > 1) throw CLI::ValidationError("only one file can be -, since standard input can be read only once");
+}
+
 void check_together(const Arguments& arguments) {
   const OutputFlags& output = arguments.output;
   const int writers =
@@ -118,7 +129,11 @@ void check_together(const Arguments& arguments) {
 int run_health(Client& client, const Arguments& arguments) {
   const bool serving = client.health({}, arguments.liveness ? "liveness" : "");
   const char* status = serving ? "SERVING" : "NOT_SERVING";
-  std::cout << (arguments.output.json ? concat(R"({"status":")", status, R"("})") : status) << '\n';
+  if (arguments.output.json) {
+    print_json(std::cout, {{"status", status}});
+  } else {
+    std::cout << status << '\n';
+  }
   return serving ? 0 : 1;
 }
 
@@ -149,6 +164,7 @@ int run(int argc, char** argv) {
 
   return parse_and_run(app, argc, argv, [&] {
     check_together(arguments);
+    check_standard_input(arguments);
     if (detect) complete(detect, arguments.detect, arguments.merge);
     const ServerFlags& server = arguments.server;
     if (info || health) {

@@ -42,7 +42,7 @@ void suppress(Engine& engine, NmsReport& report, const std::string& file_name) {
       return concat(file_name, ": ", input.source->place_of(report.file_row({image, *row})));
     return input.names_images() ? concat(file_name, ": image ", files::quote(input.images[image].name)) : file_name;
   };
-  report.execution = call_in_turn(engine, {bytes, std::span(report.options.per_class).size_bytes(), call, place});
+  report.execution = call_in_batches(engine, {bytes, std::span(report.options.per_class).size_bytes(), call, place});
 }
 
 }  // namespace winnow::cli

@@ -26,7 +26,7 @@ size_t image_to_draw(const files::Boxes& input, const OutputFlags& output) {
 
 void run_nms(Engine& engine, const NmsArguments& arguments, const OutputFlags& output) {
   const std::string name = files::name_of(arguments.paths[0]);
-  NmsReport report{read_aloud(files::read_boxes, arguments.paths[0], arguments.read)};
+  NmsReport report{read_with_progress(files::read_boxes, arguments.paths[0], arguments.read)};
   const files::Boxes& input = report.input;
   report.options = options_for(input, arguments, output, [&name](const std::string& absent) {
     note(concat(name, ": no row is of class ", files::quote(absent)));
@@ -43,10 +43,7 @@ void run_nms(Engine& engine, const NmsArguments& arguments, const OutputFlags& o
   }
   if (!output.rows_path.empty())
     write_file(output.rows_path, [&](std::ostream& out) { input.source->write(out, kept_rows(report)); });
-  if (output.json) {
-    std::cout << json_object(json_fields(report)) << '\n';
-    return;
-  }
+  if (output.json) return print_json(std::cout, json_of(report));
   if (wants_table(output)) print_sheet(std::cout, kept_sheet(report));
   if (output.explain) print_sheet(std::cout << (wants_table(output) ? "\n" : ""), explanation_sheet(report));
   print_summary(summary_of(report), output);

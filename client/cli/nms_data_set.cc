@@ -6,9 +6,9 @@
 
 #include "cli/calls.h"
 #include "cli/data_set.h"
+#include "cli/flag_names.h"
 #include "cli/nms_calls.h"
 #include "cli/terminal.h"
-#include "files/json.h"
 #include "winnow/kernels/nms.h"
 
 namespace winnow::cli {
@@ -28,8 +28,8 @@ class DataSetRun {
       if (error.code() != Code::kInvalidArgument && error.code() != Code::kResourceExhausted) throw;
       ++failures_;
       const std::string message = error.what();
-      tell(message.starts_with(name) ? message : concat(name, ": ", message), "error");
-      if (output_.json) print_line(name, {{"error", files::json_string(message)}});
+      print_message(message.starts_with(name) ? message : concat(name, ": ", message), "error");
+      if (output_.json) print_json(std::cout, {{"file", name}, {"error", message}});
     }
   }
 
@@ -37,7 +37,7 @@ class DataSetRun {
     for (const auto& [label, count] : absences_) {
       if (count == rows_.size()) note(concat("no file has a row of class ", files::quote(label)));
     }
-    for (const auto& [text, count] : told_) {
+    for (const auto& [text, count] : files_by_note_) {
       if (count > 1) note(concat(count, " files in all had this: ", text));
     }
     if (wants_table(output_))
@@ -45,7 +45,7 @@ class DataSetRun {
                   {{"file", "boxes", "kept"}, rows_.size(), [this](size_t i, auto& cells) { cells = rows_[i]; }});
     total_.outcome =
         concat("Kept ", kept_, " of ", given_, " boxes from ", rows_.size(), rows_.size() == 1 ? " file" : " files");
-    if (total_.images == rows_.size()) total_.images = 1;  // So it is not said.
+    if (total_.images == rows_.size()) total_.images = 1;  // A summary of one image does not mention images.
     if (!output_.json) print_summary(total_, output_);
     if (failures_ > 0)
       throw invalid_argument(failures_, " of ", failures_ + rows_.size(), " files failed, as named above");
@@ -55,7 +55,7 @@ class DataSetRun {
   NmsReport suppress_and_write(const std::string& name, const std::filesystem::path& target) {
     files::ReadOptions read = arguments_.read;
     read.note = [&](const std::string& text) {
-      if (told_[text]++ == 0) note(concat(name, ": ", text));
+      if (files_by_note_[text]++ == 0) note(concat(name, ": ", text));
     };
     NmsReport report{files::read_boxes(name, read)};
     std::set<std::string> absent;
@@ -76,7 +76,7 @@ class DataSetRun {
     for (const NmsResult& result : report.results) {
       kept += result.indices.size();
       for (const Warning& warning : result.warnings) {
-        if (kinds.insert(warning.kind).second && told_["the warning " + warning.kind]++ == 0)
+        if (kinds.insert(warning.kind).second && files_by_note_["the warning " + warning.kind]++ == 0)
           note_warning(warning, name);
       }
     }
@@ -86,20 +86,15 @@ class DataSetRun {
     kept_ += kept;
     given_ += report.input.scores.size();
     rows_.push_back({name, files::text_of(report.input.scores.size()), files::text_of(kept)});
-    if (output_.json) print_line(name, json_fields(report));
-  }
-
-  static void print_line(const std::string& name, JsonFields fields) {
-    fields.emplace(fields.begin(), "file", files::json_string(name));
-    std::cout << json_object(fields) << '\n';
+    if (output_.json) print_json(std::cout, json_of(report, {{"file", name}}));
   }
 
   Engine& engine_;
   const NmsArguments& arguments_;
   const OutputFlags& output_;
-  std::vector<std::vector<std::string>> rows_;  ///< Of the table: one for each file that succeeded.
-  std::map<std::string, size_t> told_;          ///< How many files each note applied to.
-  std::map<std::string, size_t> absences_;      ///< How many files lack each class that a flag names.
+  std::vector<std::vector<std::string>> rows_;   ///< Of the table: one for each file that succeeded.
+  std::map<std::string, size_t> files_by_note_;  ///< How many files each note applied to.
+  std::map<std::string, size_t> absences_;       ///< How many files lack each class that a flag names.
   Summary total_{};
   size_t given_ = 0, kept_ = 0, failures_ = 0;
 };

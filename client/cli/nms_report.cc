@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <numbers>
 
-#include "files/json.h"
-
 namespace winnow::cli {
 namespace {
 
@@ -26,7 +24,7 @@ std::vector<Kept> all_kept(const NmsReport& report) {
   return kept;
 }
 
-/// One of its box's numbers, as NMS left it. NMS changes no angle, which is shown in the file's unit.
+/// One number of a kept box, as NMS left it. NMS changes no angle, which is shown in the file's unit.
 float number_of(const NmsReport& report, Kept kept, size_t number) {
   const size_t width = numbers_per_box(report.input.format);
   const std::vector<float>& changed = report.results[kept.place.image].boxes;
@@ -54,7 +52,7 @@ void add_labels(const NmsReport& report, Place place, std::vector<std::string>& 
   if (input.names_images()) cells.push_back(input.images[place.image].name);
 }
 
-void add_explanation(const NmsReport& report, JsonFields& fields) {
+void add_explanation(const NmsReport& report, Json& object) {
   std::vector<int64_t> keeper(report.input.rows.size(), -1);
   std::vector<float> overlap(keeper.size());
   for (size_t image = 0; image < report.results.size(); ++image) {
@@ -66,7 +64,17 @@ void add_explanation(const NmsReport& report, JsonFields& fields) {
       overlap[report.file_row({image, row})] = result.overlap.at(row);
     }
   }
-  fields.insert(fields.end(), {{"keeper", json_numbers(keeper)}, {"overlap", json_numbers(overlap)}});
+  object["keeper"] = keeper;
+  object["overlap"] = json_numbers(overlap);
+}
+
+Json json_of_image(const NmsReport& report, size_t image) {
+  const NmsResult& result = report.results[image];
+  const auto row = [&](size_t rank) { return report.file_row({image, static_cast<size_t>(result.indices[rank])}); };
+  return {{"image", json_label(report.input.images[image].name)},
+          {"indices", json_list(result.indices.size(), row)},
+          {"truncated", result.truncated},
+          {"dropped", result.dropped}};
 }
 
 }  // namespace
@@ -120,38 +128,25 @@ Sheet explanation_sheet(const NmsReport& report) {
           }};
 }
 
-JsonFields json_fields(const NmsReport& report) {
+Json json_of(const NmsReport& report, Json object) {
   const files::Boxes& input = report.input;
   const std::vector<Kept> kept = all_kept(report);
   const Summary summary = summary_of(report);
-  JsonFields fields{
-      {"indices", json_list(kept.size(), [&](size_t i) { return text_of(report.file_row(kept[i].place)); })},
-      {"truncated", json_bool(summary.truncated)},
-      {"dropped", text_of(summary.dropped)}};
+  object["indices"] = json_list(kept.size(), [&](size_t i) { return report.file_row(kept[i].place); });
+  object["truncated"] = summary.truncated;
+  object["dropped"] = summary.dropped;
   if (gives_boxes(input.frame(input.images[0]), report.options)) {
-    const auto box = [&](size_t i) {
+    object["boxes"] = json_list(kept.size(), [&](size_t i) {
       return json_list(numbers_per_box(input.format),
                        [&](size_t number) { return json_number(number_of(report, kept[i], number)); });
-    };
-    fields.emplace_back("boxes", json_list(kept.size(), box));
-    fields.emplace_back("scores",
-                        json_list(kept.size(), [&](size_t i) { return json_number(score_of(report, kept[i])); }));
+    });
+    object["scores"] = json_list(kept.size(), [&](size_t i) { return json_number(score_of(report, kept[i])); });
   }
-  if (report.options.return_overlap) add_explanation(report, fields);
-  if (input.names_images()) {
-    fields.emplace_back("images", json_list(input.images.size(), [&](size_t image) {
-                          const NmsResult& result = report.results[image];
-                          const auto row = [&](size_t rank) {
-                            return text_of(report.file_row({image, static_cast<size_t>(result.indices[rank])}));
-                          };
-                          return json_object({{"image", json_label(input.images[image].name)},
-                                              {"indices", json_list(result.indices.size(), row)},
-                                              {"truncated", json_bool(result.truncated)},
-                                              {"dropped", text_of(result.dropped)}});
-                        }));
-  }
-  fields.emplace_back("execution", json_of(report.execution));
-  return fields;
+  if (report.options.return_overlap) add_explanation(report, object);
+  if (input.names_images())
+    object["images"] = json_list(input.images.size(), [&](size_t image) { return json_of_image(report, image); });
+  object["execution"] = json_of(report.execution);
+  return object;
 }
 
 std::vector<files::KeptRow> kept_rows(const NmsReport& report) {

@@ -16,7 +16,7 @@ inline ImageSize size_in(const std::string& flag, const std::string& given) {
   return {static_cast<int32_t>(sides.front()), static_cast<int32_t>(sides.back())};
 }
 
-/// The flag sets it, and its opposite clears it.
+/// Adds a flag that sets `target` to true, and an opposite that sets it to false.
 inline void add_switch(CLI::App& app, const std::string& flag, const std::string& opposite, std::optional<bool>& target,
                        const std::string& help) {
   CLI::Option* on = app.add_flag_callback(
@@ -26,7 +26,7 @@ inline void add_switch(CLI::App& app, const std::string& flag, const std::string
       ->excludes(on);
 }
 
-/// Such as "SCALE,ZERO_POINT".
+/// The struct's field names as a flag's help shows them, such as "SCALE,ZERO_POINT".
 template <class Struct>
 std::string form_of() {
   std::string form;
@@ -38,7 +38,7 @@ std::string form_of() {
   return form;
 }
 
-/// From a number for each field, joined by commas.
+/// Parses a struct from a number for each of its fields, joined by commas.
 template <class Struct>
 Struct numbers_in(const std::string& flag, const std::string& given) {
   const std::vector<std::string> words = CLI::detail::split(given, ',');
@@ -101,7 +101,7 @@ void add_field_flag(CLI::App& app, const std::string& flag, const FieldNames& na
   }
 }
 
-/// For all the fields, or for `only` those of these names.
+/// Adds a flag for every field, or for `only` the fields of these names.
 template <class Options>
 void add_option_flags(CLI::App& app, Options& options, std::initializer_list<std::string_view> only = {}) {
   for_each_field(options, [&](const FieldNames& names, auto& value) {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cmath>
 #include <cstring>
 #include <fstream>
 #include <iostream>
 
 #include "files/columns.h"
 #include "files/csv.h"
-#include "files/json.h"
 
 namespace winnow::cli {
 namespace {
@@ -78,50 +78,6 @@ void check_extension(const std::string& path, std::string_view extension) {
     throw invalid_argument("--output is ", path, ", but what it would hold is ", extension,
                            other == ".json" ? "; for JSON use --json" : "");
   }
-}
-
-std::string json_matrix(std::span<const float> numbers, size_t rows) {
-  return json_list(rows, [=](size_t row) {
-    return json_numbers(numbers.subspan(row * (numbers.size() / rows), numbers.size() / rows));
-  });
-}
-
-std::string json_object(const JsonFields& fields) {
-  std::string text = "{";
-  for (const auto& [key, value] : fields)
-    text.append(text.size() == 1 ? "\"" : ",\"").append(key).append("\":").append(value);
-  return text + '}';
-}
-
-void write_json_lines(std::ostream& out, size_t count, const std::function<std::string(size_t)>& item) {
-  out << '[';
-  for (size_t i = 0; i < count; ++i) out << (i == 0 ? "\n" : ",\n") << item(i);
-  out << "\n]\n";
-}
-
-std::string json_label(const std::string& name) {
-  const bool is_number = files::is_integer_text(name) && (name == "0" || name[name.starts_with('-') ? 1 : 0] != '0');
-  return is_number ? name : files::json_string(name);
-}
-
-JsonFields coco_fields(const std::string& image, const std::string& label, const float* box, BoxFormat format,
-                       float score) {
-  const auto [a, b, c, d] = std::array{box[0], box[1], box[2], box[3]};
-  const std::array xywh = format == BoxFormat::kXyxy     ? std::array{a, b, c - a, d - b}
-                          : format == BoxFormat::kYxyx   ? std::array{b, a, d - b, c - a}
-                          : format == BoxFormat::kCxcywh ? std::array{a - c / 2, b - d / 2, c, d}
-                                                         : std::array{a, b, c, d};
-  return {{"image_id", json_label(image)},
-          {"category_id", json_label(label)},
-          {"bbox", json_numbers(xywh)},
-          {"score", json_number(score)}};
-}
-
-std::string json_of(const Execution& execution) {
-  return json_object({{"backend", files::json_string(to_string(execution.backend))},
-                      {"batch_size", json_number(execution.batch_size)},
-                      {"queue_seconds", json_number(execution.queue_seconds)},
-                      {"compute_seconds", json_number(execution.compute_seconds)}});
 }
 
 }  // namespace winnow::cli

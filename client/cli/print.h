@@ -1,8 +1,7 @@
 #pragma once
 
-// The pieces of what the command writes: tables for people, JSON, and files.
+// The command's tables and summaries, and the files that it writes.
 
-#include <cmath>
 #include <functional>
 #include <ostream>
 #include <span>
@@ -21,7 +20,7 @@ struct Sheet {
   std::function<void(size_t row, std::vector<std::string>& cells)> fill;
 };
 
-/// In columns.
+/// Prints the sheet in aligned columns.
 void print_sheet(std::ostream& out, const Sheet& sheet);
 void write_csv(std::ostream& out, const Sheet& sheet);
 
@@ -35,7 +34,7 @@ struct Summary {
   Execution execution;
 };
 
-/// Goes to standard error if a file has taken standard output.
+/// Prints the summary on standard output, or on standard error if a file is being written there.
 void print_summary(const Summary& summary, const OutputFlags& output);
 
 /// Whether the table of results is wanted.
@@ -48,45 +47,5 @@ void write_file(const std::string& path, const std::function<void(std::ostream&)
 
 /// Throws if the path's extension promises another kind of file than `extension` does.
 void check_extension(const std::string& path, std::string_view extension);
-
-/// JSON has no NaN or infinity, so those are the strings that protobuf uses.
-template <class T>
-std::string json_number(T number) {
-  if constexpr (std::is_floating_point_v<T>) {
-    if (!std::isfinite(number))
-      return std::isnan(number) ? R"("NaN")" : number > 0 ? R"("Infinity")" : R"("-Infinity")";
-  }
-  return files::text_of(number);
-}
-
-/// `item(i)` gives JSON.
-template <class Item>
-std::string json_list(size_t count, Item item) {
-  std::string text = "[";
-  for (size_t i = 0; i < count; ++i) text.append(i == 0 ? "" : ",").append(item(i));
-  return text + ']';
-}
-
-template <class Numbers>
-std::string json_numbers(const Numbers& numbers) {
-  return json_list(numbers.size(), [&numbers](size_t i) { return json_number(numbers[i]); });
-}
-
-std::string json_matrix(std::span<const float> numbers, size_t rows);
-
-/// Writes a list with an item on each line. `item(i)` gives JSON.
-void write_json_lines(std::ostream& out, size_t count, const std::function<std::string(size_t)>& item);
-
-/// Keys, with values that are JSON already.
-using JsonFields = std::vector<std::pair<std::string_view, std::string>>;
-
-std::string json_object(const JsonFields& fields);
-/// Of an image or a class: a number if it is written as JSON writes one.
-std::string json_label(const std::string& name);
-/// The fields that every COCO result has. `format` is not that of rotated boxes.
-JsonFields coco_fields(const std::string& image, const std::string& label, const float* box, BoxFormat format,
-                       float score);
-std::string json_of(const Execution& execution);
-inline std::string json_bool(bool truth) { return truth ? "true" : "false"; }
 
 }  // namespace winnow::cli

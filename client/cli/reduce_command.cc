@@ -1,14 +1,14 @@
 #include <iostream>
 
-#include "cli/print.h"
+#include "cli/commands.h"
+#include "cli/json_output.h"
 #include "cli/terminal.h"
-#include "files/json.h"
 #include "winnow/element.h"
 
 namespace winnow::cli {
 namespace {
 
-std::string json_of(const Tensor& tensor) {
+Json json_of_elements(const Tensor& tensor) {
   return with_elements(tensor.data.data(), tensor.dtype, [&tensor](const auto* elements) {
     return json_list(tensor.view().size, [elements](size_t i) { return json_number(+widen(elements[i])); });
   });
@@ -26,16 +26,15 @@ void print_rows(std::ostream& out, const Tensor& tensor) {
 }  // namespace
 
 void run_reduce(Engine& engine, const ReduceArguments& arguments, bool json) {
-  const ReduceReply reply =
-      engine.reduce(read_aloud(files::read_tensor, arguments.file.path, arguments.file.read), arguments.options);
+  const ReduceReply reply = engine.reduce(
+      read_with_progress(files::read_tensor, arguments.file.path, arguments.file.read), arguments.options);
   if (json) {
     const Tensor& first = reply.values ? *reply.values : reply.indices.value();
-    JsonFields fields{{"shape", json_numbers(first.shape)}, {"dtype", files::json_string(to_string(first.dtype))}};
-    if (reply.values) fields.emplace_back("values", json_of(*reply.values));
-    if (reply.indices) fields.emplace_back("indices", json_of(*reply.indices));
-    fields.emplace_back("execution", cli::json_of(reply.execution));
-    std::cout << json_object(fields) << '\n';
-    return;
+    Json object{{"shape", first.shape}, {"dtype", to_string(first.dtype)}};
+    if (reply.values) object["values"] = json_of_elements(*reply.values);
+    if (reply.indices) object["indices"] = json_of_elements(*reply.indices);
+    object["execution"] = json_of(reply.execution);
+    return print_json(std::cout, object);
   }
   const bool both = reply.values && reply.indices;
   if (reply.values) print_rows(std::cout << (both ? "values:\n" : ""), *reply.values);

@@ -18,7 +18,7 @@ constexpr double kLeastWidth = 520;
 constexpr double kLetterWidth = 7.3;
 /// More labels would hide the boxes.
 constexpr size_t kMostLabels = 100;
-/// Okabe and Ito's, which those with colour blindness can tell apart, less its yellow.
+/// Okabe and Ito's palette, which those with colour blindness can tell apart, less its yellow.
 constexpr std::array kColours{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"};
 
 struct Style {
@@ -27,7 +27,7 @@ struct Style {
   const char* attributes;
 };
 
-/// From the back to the front.
+/// The styles, in the order in which their boxes are drawn.
 constexpr std::array kStyles{Style{Fate::kLeftOut, "filtered or cut", R"(stroke-opacity="0.4" stroke-dasharray="1 3")"},
                              Style{Fate::kSuppressed, "suppressed", R"(stroke-opacity="0.7" stroke-dasharray="5 3")"},
                              Style{Fate::kKept, "kept", R"(stroke-width="2.5")"}};
@@ -52,7 +52,7 @@ Corners corners_of(const DrawnBox& box, BoxFormat format) {
   return corners;
 }
 
-/// An invalid row may have none.
+/// Whether the box can be drawn. The corners of an invalid row may be NaN or huge.
 bool has_place(const Corners& corners) {
   return std::all_of(corners.begin(), corners.end(),
                      [](Point p) { return std::abs(p.x) <= 2e9 && std::abs(p.y) <= 2e9; });
@@ -111,7 +111,7 @@ void write_legend(std::ostream& out, std::span<const DrawnBox> boxes) {
   }
 }
 
-/// Above the box's highest corner, and within the picture.
+/// Writes the label above the box's highest corner, and within the picture.
 void write_label(std::ostream& out, const DrawnBox& box, Point corner, double picture_width) {
   const double width = 6 + kLetterWidth * static_cast<double>(files::columns_taken(box.label));
   const double x = std::max(0.0, std::min(corner.x - 1.25, picture_width - width));

@@ -14,12 +14,12 @@ struct DrawnBox {
 
   std::array<double, 5> numbers;  ///< In the picture's format.
   Fate fate;
-  size_t colour;       ///< The same for one class.
+  size_t colour;       ///< Boxes of one class have the same colour.
   std::string label;   ///< Written on a kept box.
   std::string detail;  ///< Shown when the pointer is on it.
 };
 
-/// To three digits, for a label.
+/// The score to three digits, for a label.
 std::string short_score(double score);
 
 /// The view holds every box that has a place, with y growing downward.

@@ -13,7 +13,7 @@ bool is_terminal() { return isatty(STDERR_FILENO) != 0; }
 
 }  // namespace
 
-void tell(const std::string& text, const char* kind) {
+void print_message(const std::string& text, const char* kind) {
   std::cerr << concat(is_terminal() ? kEraseLine : "", kind, ": ", text, '\n');
 }
 

@@ -8,9 +8,9 @@
 
 namespace winnow::cli {
 
-/// A line such as "error: text".
-void tell(const std::string& text, const char* kind);
-inline void note(const std::string& text) { tell(text, "note"); }
+/// Prints a line such as "error: text", where `kind` is "error".
+void print_message(const std::string& text, const char* kind);
+inline void note(const std::string& text) { print_message(text, "note"); }
 
 /// One line that is written over and at last erased. It shows only on a terminal.
 class Progress {
@@ -29,7 +29,7 @@ class Progress {
 
 /// Calls `read`, such as files::read_boxes, showing its progress and its notes.
 template <class Read>
-auto read_aloud(Read read, const std::string& path, files::ReadOptions options) {
+auto read_with_progress(Read read, const std::string& path, files::ReadOptions options) {
   const std::string name = files::name_of(path);
   Progress progress("Reading " + name);
   options.progress = [&progress](double fraction) { progress.show(fraction); };

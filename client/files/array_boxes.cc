@@ -35,7 +35,7 @@ struct ArrayFile final : Source {
     return element_as<double>(array.data.data(), array.dtype, static_cast<int64_t>(row * width() + column));
   }
 
-  /// Exact, whatever its size.
+  /// The element as text, which is exact even for an int64 that a double would round.
   std::string text(size_t row, size_t column) const {
     return array.dtype == DType::kInt64 ? text_of(array.as<int64_t>()[row * width() + column])
                                         : text_of(number(row, column));
@@ -74,7 +74,7 @@ struct ArrayFile final : Source {
 }  // namespace
 
 Boxes boxes_in_array(Tensor array, const ReadOptions& options) {
-  // What numpy.array([]) is.
+  // numpy.array([]) has the shape [0], and stands for no rows.
   if (array.shape == Shape{0})
     array.shape.push_back(static_cast<int64_t>(numbers_per_box(options.box_format.value_or(BoxFormat::kXyxy))) + 1);
   if (array.shape.size() != 2) {

@@ -37,7 +37,7 @@ class RecordTable {
     }
   }
 
-  /// By column; null for those that are not used.
+  /// Sets `row` to the record's fields by column, with null for the columns that are not used.
   void arrange(std::span<const JsonField> fields, std::vector<const JsonField*>& row) const {
     if (const size_t count = count_box_numbers(fields); count != box_numbers_)
       throw invalid_argument("\"bbox\" must be a list of ", box_numbers_, " numbers, but has ", count);

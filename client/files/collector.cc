@@ -95,7 +95,7 @@ AngleUnit Collector::convert_angles(const Source& source) {
   return columns_.angle_unit.value_or(AngleUnit::kRadians);
 }
 
-Labels::Numbered Collector::agreed(Role role, const Source& source, char decimal_mark) {
+Labels::Numbered Collector::agreed_labels(Role role, const Source& source, char decimal_mark) {
   std::vector<Labels>& candidates = role == Role::kClass ? classes_ : images_;
   const std::vector<size_t>& columns = role == Role::kClass ? columns_.classes : columns_.images;
   if (candidates.empty()) return {};
@@ -114,8 +114,8 @@ Labels::Numbered Collector::agreed(Role role, const Source& source, char decimal
 Boxes Collector::finish(std::shared_ptr<const Source> source, char decimal_mark) && {
   if (options_.format == LineFormat::kYolo) check_yolo_scores(*source);
   Boxes out{.format = columns_.format, .file_angle_unit = convert_angles(*source)};
-  Labels::Numbered classes = agreed(Role::kClass, *source, decimal_mark);
-  Labels::Numbered images = agreed(Role::kImage, *source, decimal_mark);
+  Labels::Numbered classes = agreed_labels(Role::kClass, *source, decimal_mark);
+  Labels::Numbered images = agreed_labels(Role::kImage, *source, decimal_mark);
 
   out.rows.resize(scores_.size());
   std::iota(out.rows.begin(), out.rows.end(), 0);

@@ -45,7 +45,7 @@ class Collector {
   void turn_corners_into_box();
   void check_yolo_scores(const Source& source) const;
   AngleUnit convert_angles(const Source& source);
-  Labels::Numbered agreed(Role role, const Source& source, char decimal_mark);
+  Labels::Numbered agreed_labels(Role role, const Source& source, char decimal_mark);
 
   Columns columns_;
   const ReadOptions& options_;

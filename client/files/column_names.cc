@@ -8,7 +8,7 @@
 namespace winnow::files {
 namespace {
 
-/// By role.
+/// The names that each Role goes by, in the enum's order, with a space on both sides of each.
 constexpr std::array<std::string_view, kNames<Role>.size()> kUsualNames{
     " x ",
     " y ",

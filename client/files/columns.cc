@@ -17,7 +17,7 @@ bool is_of_box(std::optional<Role> role) { return role && *role < Role::kAngle; 
 /// The role of each column, and the steps from those to `Columns`.
 class Chooser {
  public:
-  /// An empty name stands for none.
+  /// A column without a name has an empty string in `names`.
   Chooser(std::span<const std::string> names, std::vector<std::optional<Role>> roles, const ReadOptions& options)
       : names_(names), roles_(std::move(roles)), options_(options) {
     for (const ColumnChoice& choice : options.columns) {
@@ -42,7 +42,7 @@ class Chooser {
     return columns;
   }
 
-  /// One of them may be a class or an image by a name that we do not know.
+  /// Notes the columns that have no role, since one may be the class or the image under an unknown name.
   void note_unused(const Columns& columns) const {
     std::vector<size_t> unused;
     for (size_t i = 0; i < names_.size(); ++i) {

@@ -30,11 +30,12 @@ bool names_a_box(std::span<const std::string> cells, const ReadOptions& options)
 
 Columns columns_named(std::span<const std::string> names, const ReadOptions& options);
 
-/// Without names: those of the `LineFormat`, or else a box, a score and perhaps a class. With a format, a count of 0
-/// stands for a file without lines.
+/// The columns of a table without a header: those of the `LineFormat`, or else a box, a score and perhaps a class. With
+/// a format, a count of 0 stands for a file without lines.
 Columns columns_in_order(size_t count, const ReadOptions& options);
 
-/// The first `box_numbers` are those of a "bbox", and the rest are the record's other keys.
+/// The columns of COCO records. The first `box_numbers` names are the numbers of "bbox", and the rest are the record's
+/// other keys.
 Columns columns_of_coco(std::span<const std::string> names, size_t box_numbers, const ReadOptions& options);
 
 /// The roles of a box's numbers, in order.

@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kMostCells = size_t{1} << 22;
 
-/// Is fed a line at a time, and so knows on which line a record ends.
+/// libcsv's parser. It is fed a line at a time, and so knows on which line a record ends.
 class Splitter {
  public:
   explicit Splitter(char separator) {
@@ -27,7 +27,7 @@ class Splitter {
   Splitter& operator=(const Splitter&) = delete;
   ~Splitter() { csv_free(&parser_); }
 
-  /// These are false if the quotes are wrong.
+  /// `feed` and `finish` return false if the quotes are wrong.
   bool feed(std::string_view line) {
     return csv_parse(&parser_, line.data(), line.size(), on_cell, on_end, this) == line.size();
   }

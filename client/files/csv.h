@@ -21,7 +21,7 @@ struct Record {
 void for_each_record(std::string_view text, char separator, size_t line,
                      const std::function<void(const Record&)>& visit);
 
-/// Of one record. None if its quotes are wrong.
+/// The cells of one record, or none if its quotes are wrong.
 std::vector<std::string> cells_of(std::string_view record, char separator);
 
 /// How many cells there are, less the empty ones at the end.

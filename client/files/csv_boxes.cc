@@ -62,7 +62,7 @@ void refuse_totals(const CsvFile& file, const Collector& collector) {
 }
 
 /// Read in the usual order, YOLO's class would be a coordinate, and its height a score.
-void doubt_yolo(const Table& table, const Collector& collector, const ReadOptions& options) {
+void warn_if_yolo_labels(const Table& table, const Collector& collector, const ReadOptions& options) {
   if (!table.header.empty() || table.separator != ' ' || options.format || !options.columns.empty() ||
       !collector.resembles_yolo())
     return;
@@ -93,7 +93,7 @@ Boxes boxes_in_csv(Text text, const ReadOptions& options) {
   });
   file->decimal_mark = numbers.finish();
   refuse_totals(*file, collector);
-  doubt_yolo(file->table, collector, options);
+  warn_if_yolo_labels(file->table, collector, options);
   return std::move(collector).finish(file, file->decimal_mark);
 }
 

@@ -8,7 +8,7 @@
 namespace winnow::files {
 namespace {
 
-/// From here float64 has gaps between integers.
+/// From this magnitude on, float64 has gaps between integers.
 constexpr double kExactBelow = 0x1p53;
 
 template <class T>
@@ -42,7 +42,7 @@ Tensor tensor_in_csv(std::string_view text, const ReadOptions& options) {
 
   NumberReader reader(options.decimal, table.separator);
   std::vector<double> numbers;
-  std::vector<int64_t> integers;  // For as long as every number is one.
+  std::vector<int64_t> integers;  // Filled for as long as every number is an integer.
   double magnitudes = 0;
   std::optional<Error> rounded;
   for_each_row(table, options, [&](const Record& record) {

@@ -48,10 +48,10 @@ struct ColumnChoice {
 /// What the user says of a file, where the file does not say it itself.
 struct ReadOptions {
   int64_t max_bytes = int64_t{2} << 30;
-  std::string encoding = "UTF-8";  ///< Of text without a byte-order mark, as iconv names it.
+  std::string encoding = "UTF-8";  ///< The iconv name of the encoding of text without a byte-order mark.
   std::optional<Decimal> decimal{};
-  bool may_have_no_rows = false;  ///< For the head of one image.
-  bool keeps_int8 = false;        ///< Or a .npy file's becomes int32, which every server takes.
+  bool may_have_no_rows = false;  ///< Accept an empty head of one image.
+  bool keeps_int8 = false;        ///< If false, a .npy file's int8 becomes int32, which every server takes.
   std::optional<LineFormat> format{};
   std::vector<ColumnChoice> columns{};
   std::optional<BoxFormat> box_format{};
@@ -77,13 +77,13 @@ class Source {
  public:
   virtual ~Source() = default;
 
-  /// Such as "line 12 (row 10)".
+  /// Where a row is in the file, such as "line 12 (row 10)".
   virtual std::string place_of(size_t row) const = 0;
 
   /// Writes these rows as a file of the same kind, with all that else they held.
   virtual void write(std::ostream& out, std::span<const KeptRow> rows) const = 0;
 
-  /// The usual one for that kind, such as ".csv".
+  /// The usual extension for this kind of file, such as ".csv".
   virtual std::string_view extension() const = 0;
 };
 
@@ -109,17 +109,17 @@ struct Boxes {
   NmsFrame frame(const Image& image) const;
 };
 
-/// From CSV, COCO results, .npy or a raw tensor, told apart by content. The path "-" is standard input.
+/// Reads boxes from CSV, COCO results, .npy or a raw tensor, told apart by content. The path "-" is standard input.
 Boxes read_boxes(const std::string& path, const ReadOptions& options = {});
 Boxes parse_boxes(std::string bytes, const ReadOptions& options = {});
 
-/// From .npy, a raw tensor, or CSV, which gives [rows, columns].
+/// Reads a tensor from .npy, a raw file, or CSV, which gives [rows, columns].
 Tensor read_tensor(const std::string& path, const ReadOptions& options = {});
 Tensor parse_tensor(std::string bytes, const ReadOptions& options = {});
 
-/// A detector's output. One without its batch axis is given one.
+/// Reads a detector's head, of three axes. A missing batch axis is added.
 Tensor read_head(const std::string& path, const ReadOptions& options = {});
-/// The same with four axes.
+/// Reads a feature map or prototypes, of four axes. A missing batch axis is added.
 Tensor read_map(const std::string& path, const ReadOptions& options = {});
 
 /// What messages call the file.

@@ -10,14 +10,14 @@
 namespace winnow::files {
 
 bool is_npy(std::string_view bytes);
-/// Either byte order, C or Fortran order. Integer types that Winnow lacks are widened.
+/// Reads either byte order, and C or Fortran order. Integer types that Winnow lacks are widened.
 Tensor parse_npy(std::string_view bytes, bool keeps_int8);
 void write_npy(std::ostream& out, const Tensor& matrix);
 
-/// Little-endian elements and nothing else.
+/// Reads a file that holds little-endian elements and nothing else.
 Tensor parse_raw(std::string_view bytes, Shape shape, DType dtype);
 
-/// float64, or int64 if all are integers and float64 would round one of them or their sum.
+/// The result is float64, or int64 if all numbers are integers and float64 would round one of them or their sum.
 Tensor tensor_in_csv(std::string_view text, const ReadOptions& options);
 
 Boxes boxes_in_array(Tensor array, const ReadOptions& options);

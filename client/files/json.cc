@@ -45,7 +45,7 @@ struct Cursor {
   const char** reached;
 };
 
-/// Has the methods of nlohmann::json_sax.
+/// Finds the records and their fields, as a handler of nlohmann-json's SAX events.
 class Scanner {
  public:
   Scanner(std::string_view text, const JsonVisit& visit) : text_(text), visit_(visit) {}
@@ -177,10 +177,6 @@ class Scanner {
 
 std::string_view for_each_json_record(std::string_view text, const JsonVisit& visit) {
   return Scanner(text, visit).scan();
-}
-
-std::string json_string(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 }  // namespace winnow::files

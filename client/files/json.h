@@ -13,7 +13,7 @@ namespace winnow::files {
 struct JsonField {
   std::string key;
   bool in_box;              ///< It is one number of "bbox".
-  std::string value;        ///< Of a string, a number or a boolean. Empty for anything else.
+  std::string value;        ///< The text of a string, a number or a boolean. Empty for anything else.
   std::string_view source;  ///< Where that value stands.
 };
 
@@ -21,8 +21,5 @@ using JsonVisit = std::function<void(std::string_view record, std::span<const Js
 
 /// Visits each object of the list that is the whole text, or its "annotations". Returns that list, brackets included.
 std::string_view for_each_json_record(std::string_view text, const JsonVisit& visit);
-
-/// As a JSON string.
-std::string json_string(std::string_view text);
 
 }  // namespace winnow::files

@@ -8,7 +8,7 @@
 namespace winnow::files {
 namespace {
 
-/// From here a spreadsheet saves an id as 1.23457E+11.
+/// From this size on, a spreadsheet saves an id as 1.23457E+11.
 constexpr double kRoundedFrom = 1e11;
 constexpr size_t kMostNotes = 5;
 

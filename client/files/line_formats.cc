@@ -7,7 +7,7 @@ namespace winnow::files {
 namespace {
 
 struct FormatRule {
-  std::vector<std::optional<Role>> roles;  ///< Of the columns that a line must have.
+  std::vector<std::optional<Role>> roles;  ///< The roles of the columns that a line must have.
   size_t most_columns;
   const char* line;
 };
@@ -21,7 +21,7 @@ FormatRule rule_of(LineFormat format) {
       return {{kImage, {}, kX, kY, kW, kH, kScore}, 10, "frame,track,x,y,w,h,score, and up to three more"};
     case LineFormat::kDota: break;
   }
-  // The corners begin at cx.
+  // DOTA's eight numbers of corners begin in the column whose role is kCx.
   return {{kImage, kScore, kCx, kCy, kW, kH, kAngle, {}, {}, {}}, 10, "image score x1 y1 x2 y2 x3 y3 x4 y4"};
 }
 
@@ -46,7 +46,7 @@ std::array<double, 5> rectangle_through(const std::array<double, 8>& corners) {
   const Point centre = (corner(0) + corner(1) + corner(2) + corner(3)) / 4.0;
   const Point along = (corner(1) - corner(0) + corner(2) - corner(3)) / 2.0;
   const Point across = (corner(3) - corner(0) + corner(2) - corner(1)) / 2.0;
-  // Rounding turns the longer side less.
+  // The angle is taken from the longer side, which rounding turns less.
   const auto [longer, shorter] =
       std::abs(along) >= std::abs(across) ? std::pair(along, across) : std::pair(across, along);
   const double angle = std::arg(longer);

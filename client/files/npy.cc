@@ -51,7 +51,7 @@ std::string_view take(std::string_view& bytes, size_t count, const char* what) {
   return std::exchange(bytes, bytes.substr(count)).substr(0, count);
 }
 
-/// A Python dict, here without its spaces and with single quotes.
+/// Takes the header, a Python dict, from the front of `bytes`. Returns it without spaces and with single quotes.
 std::string take_header(std::string_view& bytes) {
   const char version = take(bytes, kMagic.size() + 2, "header")[kMagic.size()];
   if (version < 1 || version > 3) throw invalid_argument("version ", +version, " of the .npy format is not known");

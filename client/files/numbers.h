@@ -8,7 +8,7 @@
 
 namespace winnow::files {
 
-/// With either decimal mark.
+/// Whether the text is a number with either a decimal point or a decimal comma.
 bool looks_like_number(std::string_view text);
 
 /// Reads the numbers of one table, learning from them whether its decimal mark is a point or a comma. The other mark

@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kMostLinesAbove = 100;
 constexpr size_t kMostLineBytes = size_t{32} << 20;
 constexpr size_t kRowsPerProgress = size_t{1} << 16;
-/// Those that are least likely to be part of a cell come first.
+/// The separators to try, with those least likely to be part of a cell first.
 constexpr std::string_view kSeparators = "\t;,";
 
 struct Line {
@@ -31,7 +31,7 @@ std::vector<Line> first_lines(std::string_view text) {
   return lines;
 }
 
-/// Those that could be this line's.
+/// The separators that occur in the line, or a space if none does.
 std::string separators_in(std::string_view line) {
   std::string found;
   for (const char each : kSeparators) {
@@ -45,7 +45,7 @@ size_t count_numbers(std::span<const std::string> cells) {
                        [](const std::string& cell) { return looks_like_number(trimmed(cell)); });
 }
 
-/// Even of a line whose quotes are wrong or go on to the next, which must not pass for a title.
+/// The cells of a line, even if its quotes are wrong or go on to the next line: such a row must not pass for a title.
 std::vector<std::string> rough_cells(std::string_view line, char separator) {
   std::vector<std::string> cells = cells_of(line, separator);
   if (!cells.empty()) return cells;

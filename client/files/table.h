@@ -14,7 +14,7 @@ struct Table {
   std::string_view line_end = "\n";
   std::vector<std::string> header{};  ///< Empty if there is none.
   size_t width = 0;
-  size_t first_line = 0;  ///< Of the header, or else of the first row.
+  size_t first_line = 0;  ///< The line of the header, or else of the first row.
   size_t body_line = 0;
   std::string_view body{};
   bool begins_by_counting = false;  ///< Its first row is 0,1,2..., which is also the header that pandas makes up.

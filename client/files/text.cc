@@ -17,7 +17,7 @@ const utf8proc_uint8_t* bytes_of(std::string_view text) {
   return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
 }
 
-/// The code of a byte that is not UTF-8 is negative.
+/// Calls `visit(code, bytes)` for each character. A byte that is not UTF-8 has a negative code.
 template <class Visit>
 void for_each_character(std::string_view text, Visit visit) {
   while (!text.empty()) {

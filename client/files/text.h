@@ -10,25 +10,25 @@
 
 namespace winnow::files {
 
-/// Without white space at either end, no-break spaces included.
+/// The text without white space at either end, no-break spaces included.
 std::string_view trimmed(std::string_view text);
 
-/// Of ASCII letters only.
+/// The text with its ASCII letters in lower case.
 std::string lower_case(std::string_view text);
 
-/// With '?' for each control character, so that a file cannot command a terminal or break an XML document.
+/// The text with '?' for each control character, so that a file cannot command a terminal or break an XML document.
 std::string printable(std::string_view text);
 
-/// In Unicode's composed form, without invisible characters, so that names that look the same are the same.
+/// The text in Unicode's composed form and without invisible characters, so that names that look the same are the same.
 std::string composed(std::string_view text);
 
-/// The same, and without differences of letter case or of width.
+/// As `composed`, and also without differences of letter case or of width.
 std::string folded(std::string_view text);
 
-/// On a terminal.
+/// How many columns the text takes on a terminal.
 size_t columns_taken(std::string_view text);
 
-/// For a message: printable, short, and in quotes.
+/// The text as a message shows it: printable, short, and in quotes.
 std::string quote(std::string_view text);
 
 /// The first line of `text`, with its end: LF, CRLF or CR.
@@ -37,7 +37,7 @@ std::string_view first_line(std::string_view text);
 /// Which line holds this byte, from 1.
 size_t line_at(std::string_view text, size_t offset);
 
-/// Digits, perhaps after a minus.
+/// Whether the text is digits, perhaps after a minus.
 bool is_integer_text(std::string_view text);
 
 /// The number that all of `text` spells, as a program writes one, if T holds it.

@@ -10,7 +10,7 @@ std::vector<Request> head_requests(const TrafficOptions& options) {
   detect_options.nms.box_format = options.file_heads.nms.box_format;
   std::vector<Request> requests;
   for (const std::string& path : options.files) {
-    const auto head = std::make_shared<const Tensor>(cli::read_aloud(files::read_head, path, options.read));
+    const auto head = std::make_shared<const Tensor>(cli::read_with_progress(files::read_head, path, options.read));
     try {
       requests.push_back(detect_request(head, {*head}, detect_options, options));
     } catch (const Error& error) {
@@ -27,7 +27,8 @@ std::vector<Request> file_requests(const TrafficOptions& options) {
   std::vector<KnownFrame> frames;
   NmsOptions nms_options = options.nms;
   for (const std::string& path : options.files) {
-    const auto boxes = std::make_shared<const files::Boxes>(cli::read_aloud(files::read_boxes, path, options.read));
+    const auto boxes =
+        std::make_shared<const files::Boxes>(cli::read_with_progress(files::read_boxes, path, options.read));
     if (!frames.empty() && boxes->format != nms_options.box_format)
       throw invalid_argument(path, " has another box format than ", options.files[0]);
     nms_options.box_format = boxes->format;

@@ -14,7 +14,7 @@ class InputMemory {
   InputMemory(const std::string& target, const ClientOptions& options) : client_(target, options) {}
 
   /// Points `elements` at a copy of them, which lasts as long as this does.
-  void take_in(ArrayView& elements) {
+  void copy_in(ArrayView& elements) {
     constexpr size_t kLeastArrayBytes = size_t{16} << 20;
     constexpr size_t kAlignment = 256;
     if (elements.size == 0) return;
@@ -29,7 +29,7 @@ class InputMemory {
  private:
   Client client_;
   std::vector<SharedArray<std::byte>> arrays_;
-  size_t used_ = 0;  ///< Of the last array.
+  size_t used_ = 0;  ///< The bytes in use of the last array.
 };
 
 }  // namespace winnow::loadgen

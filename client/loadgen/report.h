@@ -22,7 +22,7 @@ struct Report {
   std::optional<double> highest_rate{};
 };
 
-/// One line, without its end.
+/// The run so far, as one line without its line end.
 std::string progress_line(const Tally& tally);
 
 void print_report(std::ostream& out, const Report& report, bool json);

@@ -27,9 +27,9 @@ std::vector<Request> nms_requests(std::vector<KnownFrame> frames, const NmsOptio
   for (auto& [owner, frame, expected] : frames) {
     expected = nms(context, frame, nms_options);
     if (!options.memory) continue;
-    options.memory->take_in(frame.boxes);
-    options.memory->take_in(frame.scores);
-    if (frame.classes) options.memory->take_in(*frame.classes);
+    options.memory->copy_in(frame.boxes);
+    options.memory->copy_in(frame.scores);
+    if (frame.classes) options.memory->copy_in(*frame.classes);
   }
   const auto pool = std::make_shared<const std::vector<KnownFrame>>(std::move(frames));
 
@@ -58,7 +58,7 @@ Request reduce_request(workloads::Reduction reduction, const TrafficOptions& opt
   CpuContext context;
   const auto sent = std::make_shared<const workloads::Reduction>(std::move(reduction));
   TensorView input = sent->input;
-  if (options.memory) options.memory->take_in(input.elements);
+  if (options.memory) options.memory->copy_in(input.elements);
   return make_request<ReduceReply>(
       [sent, input](Caller& caller) { return caller.reduce(input, sent->options); },
       [sent, input](Caller& caller, Timeout timeout, Callback<ReduceReply> done) {
@@ -73,7 +73,7 @@ Request detect_request(std::shared_ptr<const void> owner, DetectInput input, con
                        const TrafficOptions& options) {
   CpuContext context;
   if (options.memory)
-    for_each_tensor(input, [&options](TensorView& tensor) { options.memory->take_in(tensor.elements); });
+    for_each_tensor(input, [&options](TensorView& tensor) { options.memory->copy_in(tensor.elements); });
   return make_request<DetectReply>(
       [input, detect_options](Caller& caller) { return caller.detect(input, detect_options); },
       [input, detect_options](Caller& caller, Timeout timeout, Callback<DetectReply> done) {

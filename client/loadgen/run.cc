@@ -15,8 +15,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
-/// Of each connection in an open loop. Past it the generator falls behind, which counts as latency, so that it does
-/// not hoard memory against a server that has stopped.
+/// The most calls in flight on each connection of an open loop. Past it the generator falls behind, which counts as
+/// latency, so that it does not hoard memory against a server that has stopped.
 constexpr int kMostInFlight = 256;
 
 /// Longer than any run, and short enough for a clock to add.
@@ -25,7 +25,7 @@ constexpr Seconds kLongest(1e9);
 Clock::duration ticks(double seconds) { return std::chrono::duration_cast<Clock::duration>(Seconds(seconds)); }
 
 /// Counts calls in flight. GCC 12's std::counting_semaphore can miss a wake-up.
-class Window {
+class InFlightLimit {
  public:
   void enter() {
     std::unique_lock lock(mutex_);
@@ -113,7 +113,7 @@ class Run {
 
   /// Each connection takes every n-th call of the schedule, or for Poisson arrivals its own share of the rate.
   void open_loop(Caller& caller, int index, std::minstd_rand& random) {
-    Window window;
+    InFlightLimit in_flight;
     std::exponential_distribution gap(options_.rate / options_.connections);
     const int64_t together = options_.arrivals == Arrivals::kCameras ? options_.cameras : 1;
     double offset = 0;
@@ -124,16 +124,16 @@ class Run {
       const Clock::time_point due = start_ + ticks(std::min(offset, kLongest.count()));
       if (!is_wanted(due)) break;
       std::this_thread::sleep_until(due);
-      window.enter();
+      in_flight.enter();
       // A call that is sent after the end of the run has only what is left of a timeout from that end.
       const Clock::time_point sent = Clock::now();
       const Seconds timeout = timeout_ - std::max(sent - end_, Clock::duration::zero());
-      traffic_.pick(random).start(caller, timeout, [this, &window, due, sent](const Outcome<Answer>& outcome) {
+      traffic_.pick(random).start(caller, timeout, [this, &in_flight, due, sent](const Outcome<Answer>& outcome) {
         record(due, sent, outcome);
-        window.leave();
+        in_flight.leave();
       });
     }
-    window.await_empty();
+    in_flight.await_empty();
   }
 
   void record(Clock::time_point due, Clock::time_point sent, const Outcome<Answer>& outcome) {

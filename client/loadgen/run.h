@@ -30,7 +30,7 @@ struct RunOptions {
   int64_t calls = 0;  ///< If not 0, the run ends after this many.
 };
 
-/// Of the calls that were due after the warm-up; but a wrong answer counts whenever it comes.
+/// Counts of the calls that were due after the warm-up. A wrong answer counts even during the warm-up.
 struct Tally {
   int64_t calls = 0;
   int64_t ok = 0;
@@ -41,9 +41,10 @@ struct Tally {
   std::map<Code, std::string> first_messages{};
   std::map<Backend, int64_t> backends{};
   std::map<int, int64_t> batch_sizes{};
-  Histogram latency{};  ///< Of answered calls, from when each was due, so that a stall counts for every call it delays.
+  /// The latency of answered calls, from when each was due, so that a stall counts for every call that it delays.
+  Histogram latency{};
   Histogram lateness{};  ///< From when a call was due until the generator sent it.
-  double seconds = 0;    ///< Until the last reply.
+  double seconds = 0;    ///< From the end of the warm-up until the last reply.
 };
 
 /// Calls `progress` about once a second.

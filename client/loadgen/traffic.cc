@@ -55,7 +55,7 @@ double weight_in(const std::string& workload) {
 
 Traffic::Traffic(const TrafficOptions& options) {
   const auto add = [this](double weight, std::vector<Request> requests) {
-    kinds_.push_back({weight + (kinds_.empty() ? 0 : kinds_.back().weight_through), std::move(requests)});
+    kinds_.push_back({weight + (kinds_.empty() ? 0 : kinds_.back().cumulative_weight), std::move(requests)});
   };
   for (const std::string& workload : options.workloads)
     add(weight_in(workload), named_requests(workload.substr(0, workload.find(':')), options));
@@ -64,9 +64,9 @@ Traffic::Traffic(const TrafficOptions& options) {
 }
 
 const Request& Traffic::pick(std::minstd_rand& random) const {
-  const double draw = std::uniform_real_distribution(0.0, kinds_.back().weight_through)(random);
-  const auto kind =
-      std::find_if(kinds_.begin(), kinds_.end() - 1, [draw](const Kind& each) { return draw < each.weight_through; });
+  const double draw = std::uniform_real_distribution(0.0, kinds_.back().cumulative_weight)(random);
+  const auto kind = std::find_if(kinds_.begin(), kinds_.end() - 1,
+                                 [draw](const Kind& each) { return draw < each.cumulative_weight; });
   return kind->requests[random() % kind->requests.size()];
 }
 

@@ -19,7 +19,7 @@ struct TrafficOptions {
   std::vector<std::string> files{};
   winnow::files::ReadOptions read{};
   DetectOptions file_heads{};  ///< With a layout, the files are detectors' heads.
-  NmsOptions nms{};            ///< For heads too. The box format is each input's own.
+  NmsOptions nms{};            ///< Also used for heads. The box format is each input's own.
   bool with_classes = false;
   size_t frames_per_call = 1;
   size_t variants = 64;  ///< Differing inputs for each workload; fewer if they are large.
@@ -50,7 +50,7 @@ class Traffic {
 
  private:
   struct Kind {
-    double weight_through;  ///< Its own and that of those before it.
+    double cumulative_weight;  ///< The sum of this kind's weight and those before it.
     std::vector<Request> requests;
   };
   std::vector<Kind> kinds_;

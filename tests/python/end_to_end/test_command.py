@@ -143,6 +143,25 @@ def test_bad_flags(command, subcommand, flags, status, cause):
     assert cause in done.stderr
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fuse - - --format yolo",
+        "detect - --layout boxes_scores --scores -",
+        "detect - --layout yolov8 --prototypes - --json",
+    ],
+)
+def test_standard_input_holds_one_file(run, line):
+    done = run("winnow", *line.split(), "--local", stdin="0 .5 .5 .2 .2 .9\n")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "only one file can be -" in done.stderr
+
+
+def test_json_spells_numbers_as_the_tables_do(command):
+    tensor = np.float32([[0.9], [10], [1e20], [np.nan], [-np.inf]])
+    assert '"values":[0.9,10,1e+20,"NaN","-Infinity"]' in command.output("reduce", tensor, "--op max --axis 1 --json")
+
+
 def test_a_missing_file(run, server, tmp_path):
     done = run("winnow", "nms", tmp_path / "absent.csv", "--server", server.target)
     assert done.returncode == 1
@@ -159,7 +178,7 @@ def test_info(run, server, backend):
     assert ("Compute capability" in text) == (info["device"] is not None) == (info["backend"] == "cuda")
 
 
-@pytest.mark.parametrize("subcommand", ["", "nms", "detect", "reduce", "info", "health"])
+@pytest.mark.parametrize("subcommand", ["", "nms", "detect", "fuse", "reduce", "info", "health"])
 def test_help_has_examples(run, subcommand):
     done = run("winnow", *subcommand.split(), "--help")
     assert done.returncode == 0

@@ -1,4 +1,4 @@
-"""The lines that YOLO, MOT and DOTA tools write, and other files that were once misread."""
+"""The lines that YOLO, MOT and DOTA tools write, and other files that are easily misread."""
 
 import json
 

@@ -50,7 +50,7 @@ def test_tables_with_named_classes(fuse):
     [
         (SECOND, "--weights 1", "--weights has 1 numbers, but there are 2 models"),
         (SECOND.replace("[120, 0, 100", "[120, 0, -100"), "", "model1: "),
-        ("x1,y1,x2,y2,score\n0,0,8,8,0.5\n", "", "their boxes are xywh and xyxy"),
+        ("x1,y1,x2,y2,score\n0,0,8,8,0.5\n", "", "xywh and xyxy, but all files must have one box format"),
         ("x,y,w,h,score,class\n0,0,8,8,0.5,1\n", "", "only one names its images"),
     ],
 )
@@ -74,3 +74,24 @@ def test_names_that_keep_boxes_apart_get_a_note(fuse, names, words):
     done = fuse(start + "cat,1\n", start + names + "\n")
     assert done.returncode == 0
     assert words in done.stderr.replace('"', "'") if words else not done.stderr
+
+
+def test_a_warning_names_each_file_that_earns_it_once(fuse, tmp_path):
+    far = [90000.003, 0, 0.1, 50]  # float32 moves x by 3% of the width.
+    done = fuse(FIRST, coco((7, 1, far, 0.5), (8, 1, far, 0.5)), coco((8, 1, far, 0.5)), flags="--weights 1,2,3")
+    assert done.returncode == 0
+    assert [line.split(": float32 moves")[0] for line in done.stderr.splitlines()] == [
+        f"warning: {tmp_path / name}" for name in ("model1", "model2")
+    ]
+
+
+def test_an_image_past_a_limit_is_named(fuse, command, start_server):
+    command.target = start_server("--max-boxes-per-frame", "2").target
+    assert "image '7': 3 boxes of all models" in fuse(SECOND, FIRST).stderr
+
+
+def test_ids_of_any_size_stay_numbers(fuse):
+    ids = [(2**64 + 1, -(2**70)), (2**63, 2**63 - 1), ('{"big integer":"1"}', "007")]
+    records = coco(*((image, label, [0, 0, 9, 9], 0.5) for image, label in ids))
+    fused = json.loads(fuse(records, records, flags="--json").stdout)
+    assert [(each["image_id"], each["category_id"]) for each in fused] == ids
