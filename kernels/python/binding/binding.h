@@ -76,7 +76,7 @@ template <class T, class Allocator>
 NumPyArray to_numpy(std::vector<T, Allocator>&& elements, const std::vector<size_t>& shape, DType dtype) {
   auto* owned = new std::vector<T, Allocator>(std::move(elements));
   const nb::capsule owner(owned, [](void* vector) noexcept { delete static_cast<std::vector<T, Allocator>*>(vector); });
-  owned->reserve(1);  // NumPy wants an address even for no elements.
+  if (owned->empty()) owned->resize(1);  // NumPy wants an address even for no elements.
   return {owned->data(), shape.size(), shape.data(), owner, nullptr, numpy_dtype(dtype)};
 }
 

@@ -197,7 +197,13 @@ def bool_fields(message):
     return [field.name for field in message.DESCRIPTOR.fields if field.type == field.TYPE_BOOL]
 
 
-@pytest.mark.parametrize("value", ["False", b"", np.array([True, False])], ids=repr)
+@pytest.mark.parametrize(("text", "kept"), [("true", 1), ("1", 1), ("", 2)])
+def test_text_that_the_first_release_read_rightly_is_still_a_bool(api, text, kept):
+    head = np.float32([[[5, 5], [5, 5], [4, 4], [4, 4], [0.9, 0], [0, 0.8]]])
+    assert len(api.detect(head, "yolov8", class_agnostic=text, max_output=2)[0].scores) == kept
+
+
+@pytest.mark.parametrize("value", ["False", b"no", np.array([True, False])], ids=repr)
 def test_what_is_neither_true_nor_false(api, pair, value):
     head, (boxes, scores) = np.zeros((1, 6, 9), np.float32), pair
     for message, call, arguments in [

@@ -13,10 +13,12 @@ from ._error import invalid_argument
 
 # gRPC overflows on a far deadline and fails the call at once.
 _FOREVER_SECONDS = 1e8
+# Text is refused as a bool, since bool("False") is True. These are kept, because bool() reads them rightly.
+_BOOL_TEXTS = ("", "1", "true", "True", "TRUE", "yes", "on")
 
 
 def to_bool(value: object, name: str) -> bool:
-    if not isinstance(value, (str, bytes)):  # bool("False") is True.
+    if not isinstance(value, (str, bytes)) or value in _BOOL_TEXTS:
         with contextlib.suppress(ValueError, RuntimeError):  # An array of several numbers is neither true nor false.
             return bool(value)
     raise invalid_argument(f"{name} must be True or False, but is {value!r}")

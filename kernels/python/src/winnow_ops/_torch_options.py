@@ -15,7 +15,7 @@ import torch
 from . import _core
 from ._error import Error
 from ._keywords import DetectKeywords, NmsKeywords, unknown_keyword
-from ._values import NOT_A_BOOL, NOT_A_CLASS, NOT_A_SIZE, NOT_AN_INTEGER
+from ._values import BOOL_TEXTS, NOT_A_BOOL, NOT_A_CLASS, NOT_A_SIZE, NOT_AN_INTEGER
 
 # Each keyword's type in a schema. A mapping of classes to thresholds becomes two lists, and pairs become one flat list.
 _THRESHOLDS, _SIZE, _SIZES, _POINTS = "thresholds", "size", "sizes", "points"
@@ -92,7 +92,7 @@ def _converted(value: Any, name: str, kind: str) -> Any:
     if kind == "float":
         return float(value)
     if kind == "bool":
-        if isinstance(value, (str, bytes)):
+        if isinstance(value, (str, bytes)) and value not in BOOL_TEXTS:
             _refuse(NOT_A_BOOL.format(name=name, value=value))
         return bool(value)
     if kind in ("int", "SymInt"):

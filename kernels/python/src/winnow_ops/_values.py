@@ -15,10 +15,12 @@ NOT_A_BOOL = "{name} must be True or False, but is {value!r}"
 NOT_A_CLASS = "class {value!r} is not a whole number that int64 holds"
 NOT_AN_INTEGER = "{name} is {value!r}, but must be an integer or None"
 NOT_A_SIZE = "{name} is {value!r}, but must be a width and a height in whole pixels"
+# Text is refused as a bool, since bool("False") is True. These are kept, because bool() reads them rightly.
+BOOL_TEXTS = ("", "1", "true", "True", "TRUE", "yes", "on")
 
 
 def to_bool(given: object, name: str) -> bool:
-    if not isinstance(given, (str, bytes)):  # bool("False") is True.
+    if not isinstance(given, (str, bytes)) or given in BOOL_TEXTS:
         with contextlib.suppress(ValueError, RuntimeError):  # An array of several numbers is neither true nor false.
             return bool(given)
     error = Error(NOT_A_BOOL.format(name=name, value=given))
