@@ -17,15 +17,26 @@ constexpr size_t kLeastDeferredBytes = size_t{2} << 10;
 /// Protobuf cannot read 2 GiB. The margin is for a stream's envelope.
 constexpr size_t kMostRequestBytes = (size_t{1} << 31) - 1024;
 
+constexpr size_t kPageBytes = 4096;
+
+/// The kernel copies a request to the start of a page, just behind its headers. On AMD's CPUs that copy is ten times
+/// slower if its source begins a few bytes earlier in a page, as a large block from malloc does.
+uint8_t* next_middle_of_page(const uint8_t* address) {
+  return const_cast<uint8_t*>(address) + (kPageBytes / 2 - reinterpret_cast<uintptr_t>(address)) % kPageBytes;
+}
+
 /// Touching fresh pages costs more than a copy, so one buffer for large requests serves call after call.
 grpc::Slice buffer_for(size_t bytes) {
   constexpr size_t kMostKeptBytes = size_t{64} << 20;
-  if (bytes < kLeastRequestBytes || bytes > kMostKeptBytes) return grpc::Slice(bytes);
+  if (bytes < kLeastRequestBytes) return grpc::Slice(bytes);
   static std::atomic<grpc::Slice*> spare = nullptr;
   std::unique_ptr<grpc::Slice> buffer(spare.exchange(nullptr));
-  if (!buffer || buffer->size() < bytes) buffer = std::make_unique<grpc::Slice>(bytes);
-  auto* data = const_cast<uint8_t*>(buffer->begin());
-  const auto give_back = [](void* sent) { delete spare.exchange(static_cast<grpc::Slice*>(sent)); };
+  if (!buffer || buffer->size() < bytes + kPageBytes) buffer = std::make_unique<grpc::Slice>(bytes + kPageBytes);
+  uint8_t* data = next_middle_of_page(buffer->begin());
+  const auto give_back = [](void* sent) {
+    auto* slice = static_cast<grpc::Slice*>(sent);
+    delete (slice->size() <= kMostKeptBytes ? spare.exchange(slice) : slice);
+  };
   return {data, bytes, give_back, buffer.release()};
 }
 

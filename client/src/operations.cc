@@ -1,6 +1,8 @@
 // Each operation's request and reply, for unary calls and streams alike.
 
 #include <algorithm>
+#include <atomic>
+#include <new>
 
 #include "sender.h"
 #include "sift.h"
@@ -56,7 +58,20 @@ void start(Sender sender, std::span<const NmsFrame> models, const FuseOptions& o
 
 // ---- Reduce ----
 
+/// glibc keeps free heap of up to twice the largest block that it has unmapped (mallopt(3), "dynamic mmap threshold").
+/// A reply passes through three buffers, so its pages would be given back and fault in anew on every call. Freeing one
+/// larger block, untouched, lets them stay.
+void keep_heap_for(size_t reply_bytes) {
+  constexpr size_t kMostBytes = size_t{31} << 20;  // glibc takes no notice of larger blocks.
+  static std::atomic<size_t> largest = size_t{64} << 10;
+  if (reply_bytes <= largest) return;
+  largest = reply_bytes;
+  void* volatile block = ::operator new(std::min(2 * reply_bytes, kMostBytes), std::nothrow);
+  ::operator delete(block);
+}
+
 ReduceReply read_reduce(const v1::ReduceResponse& response, wire::TensorReader& reader) {
+  keep_heap_for(response.values().data().size() + response.indices().data().size());
   return {wire::from_wire(response, reader), wire::from_wire(response.execution())};
 }
 
