@@ -26,8 +26,9 @@ using GroupTag = hn::CappedTag<float, kGroup>;
 
 // Tuning.
 constexpr uint32_t kGridFromKept = 32 * hn::MaxLanes(GroupTag());
-constexpr uint32_t kKeptPerCell = 8;  // Kept boxes that a group meets in the time of one cell of the grid.
-constexpr uint32_t kListedCells = 8;  // A candidate with no more cells than this has them prefetched.
+constexpr uint32_t kKeptPerCell = 8;   // Kept boxes that a group meets in the time of one cell of the grid.
+constexpr uint32_t kListedCells = 8;   // A candidate with no more cells than this has them prefetched.
+constexpr size_t kCachedBoxes = 2048;  // Up to this many are still in the nearest caches from being read.
 
 // Nanoseconds, for the StopMeter.
 constexpr size_t kCandidateCost = 100;
@@ -187,7 +188,8 @@ class Suppressor {
     uint32_t size = 0;
     uint32_t rank = next_rank_;
     for (; size < kGroup && rank < count; ++rank) {
-      __builtin_prefetch(candidates.corners + size_t{4} * row_at(std::min(size_t{rank} + 2 * kGroup, count - 1)));
+      if (count > kCachedBoxes)
+        __builtin_prefetch(candidates.corners + size_t{4} * row_at(std::min(size_t{rank} + 2 * kGroup, count - 1)));
       const uint32_t row = row_at(rank);
       const Box box = candidates.box(row);
       const Criterion criterion{area(box), candidates.threshold(row), 0};

@@ -53,11 +53,6 @@ struct Frames {
   }
 };
 
-std::vector<Outcome<NmsResult>> run_on_host(std::span<const NmsTask> tasks, int device, const StopCheck& stop) {
-  return is_cpu(device) ? nms_frames(*Lease<CpuContext>(device), tasks, stop)
-                        : nms(*Lease<CudaContext>(device), tasks, stop);
-}
-
 /// For each frame: indices, truncated, dropped, keeper, boxes, scores, overlap.
 nb::list nms_host(std::vector<Arrays> arrays, bool stacked, bool numbered, const PythonTiles& tiles,
                   const ThresholdOrOptions& given, int device) {
@@ -66,8 +61,10 @@ nb::list nms_host(std::vector<Arrays> arrays, bool stacked, bool numbered, const
   std::vector<NmsTask> tasks;
   for (const ResidentNmsTask& each : frames.tasks(options)) tasks.push_back(each.task);
 
-  std::vector<Outcome<NmsResult>> outcomes =
-      interruptibly([&](const StopCheck& stop) { return run_on_host(tasks, device, stop); });
+  std::vector<Outcome<NmsResult>> outcomes = interruptibly([&](const StopCheck& stop) {
+    return is_cpu(device) ? nms_frames(*Lease<CpuContext>(device), tasks, stop)
+                          : nms(*Lease<CudaContext>(device), tasks, stop);
+  });
   // A slice of one array takes a tenth of the time of a new array.
   std::vector<int64_t> kept;
   for (const Outcome<NmsResult>& outcome : outcomes) {
@@ -104,7 +101,8 @@ NumPyArray nms_host_indices(const Array& boxes, const Array& scores, const std::
   const NmsOptions options{.iou_threshold = iou_threshold};
   const NmsTask task{{view(boxes), view(scores), classes ? std::optional(view(*classes)) : std::nullopt}, &options};
   NmsResult result = interruptibly([&](const StopCheck& stop) {
-    return std::move(run_on_host({&task, 1}, device, stop)[0]).value();
+    return is_cpu(device) ? nms(*Lease<CpuContext>(device), task.frame, options, stop)
+                          : std::move(nms(*Lease<CudaContext>(device), {&task, 1}, stop)[0]).value();
   });
   Warner()(result.warnings, 0);
   return rows_to_numpy(std::move(result.indices));
