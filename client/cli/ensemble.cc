@@ -25,8 +25,10 @@ void SharedNames::note_mismatches(const std::string& kind, const std::vector<std
 }
 
 Ensemble::Ensemble(const FuseArguments& arguments) : paths_(arguments.paths), images_of_file_(paths_.size()) {
+  files::ReadOptions options = arguments.read;
+  options.notes_unused_keys = true;
   for (size_t model = 0; model < paths_.size(); ++model) {
-    files::Boxes& file = files_.emplace_back(read_with_progress(files::read_boxes, paths_[model], arguments.read));
+    files::Boxes& file = files_.emplace_back(read_with_progress(files::read_boxes, paths_[model], options));
     if (file.scores.empty()) continue;
     if (!first_with_boxes_) first_with_boxes_ = model;
     check_alike(*first_with_boxes_, model);

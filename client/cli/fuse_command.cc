@@ -1,3 +1,4 @@
+#include <filesystem>
 #include <iostream>
 #include <set>
 
@@ -77,6 +78,10 @@ void note_warnings_by_file(Engine& engine, const Ensemble& ensemble, std::span<c
 
 void run_fuse(Engine& engine, const FuseArguments& arguments, const OutputFlags& output) {
   if (!output.writes_json_file()) check_extension(output.rows_path, ".csv");
+  for (const std::string& path : arguments.paths) {
+    if (std::error_code absent; std::filesystem::equivalent(path, output.rows_path, absent))
+      throw invalid_argument("--output would replace ", path, ", which is an input; choose another name");
+  }
   const Ensemble ensemble(arguments);
   FuseOptions options = arguments.options;
   options.box_format = ensemble.format();

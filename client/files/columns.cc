@@ -258,7 +258,8 @@ Columns columns_of_coco(std::span<const std::string> names, size_t box_numbers, 
   std::copy_n(box.begin(), box_numbers, roles.begin());
   const Chooser chooser(names, std::move(roles), options);
   Columns columns = chooser.choose();
-  if (!chooser.has(Role::kClass) || !chooser.has(Role::kImage)) chooser.note_unused(columns);
+  if (options.notes_unused_keys || !chooser.has(Role::kClass) || !chooser.has(Role::kImage))
+    chooser.note_unused(columns);
   return columns;
 }
 

@@ -50,8 +50,9 @@ struct ReadOptions {
   int64_t max_bytes = int64_t{2} << 30;
   std::string encoding = "UTF-8";  ///< The iconv name of the encoding of text without a byte-order mark.
   std::optional<Decimal> decimal{};
-  bool may_have_no_rows = false;  ///< Accept an empty head of one image.
-  bool keeps_int8 = false;        ///< If false, a .npy file's int8 becomes int32, which every server takes.
+  bool may_have_no_rows = false;   ///< Accept an empty head of one image.
+  bool keeps_int8 = false;         ///< If false, a .npy file's int8 becomes int32, which every server takes.
+  bool notes_unused_keys = false;  ///< Of COCO records, for a command whose output will lack them.
   std::optional<LineFormat> format{};
   std::vector<ColumnChoice> columns{};
   std::optional<BoxFormat> box_format{};

@@ -123,6 +123,7 @@ TWO = {"boxes": [[[0, 0, 9, 9]], [[1, 0, 9, 9]]], "scores": [[0.9], [0.8]]}
         ({"boxes": [[[0, 0, 9, 9]], [[9, 0, 1, 9]]]}, "model 1: row 0: the corners are swapped"),
         ({"boxes": [[0, 0, 9, 9], [1, 0, 9, 9]]}, "model 0: boxes has shape [4]"),
         ({"classes": [[0], None]}, "model 1: it has no classes, but other models have"),
+        ({"boxes": "first.json", "scores": "second.json"}, "real numbers"),
         ({"boxes": [], "scores": []}, "there are no models"),
         ({"iou_threshold": 55}, "iou_threshold is 55"),
         ({"score_threshold": -1}, "only positive scores"),

@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import winnow
+import winnow_ops
+
 pytestmark = pytest.mark.filterwarnings("error::winnow.InputWarning", "error::winnow_ops.InputWarning")
 
 NETWORK = (96, 64)
@@ -186,6 +189,13 @@ def test_refusals(api, options, words):
     assert words in api.refusal(
         "detect", ROWS, "end_to_end", **{"prototypes": PROTOTYPES, "network_wh": NETWORK, **options}
     )
+
+
+def test_outputs_in_one_list_are_told_to_go_apart(client):
+    outputs = [np.zeros((1, 7, 9), np.float32), np.zeros((1, 2, 4, 4), np.float32)]
+    for functions, package in (client, winnow), (winnow_ops, winnow_ops):
+        with pytest.raises(package.Error, match="separate arguments, such as head and prototypes"):
+            functions.detect(outputs, "yolov8")
 
 
 def test_dense_masks_that_nothing_could_hold_are_refused(api):

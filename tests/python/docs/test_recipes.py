@@ -87,10 +87,14 @@ def test_masks(cv2):
     prototypes = np.ones((1, 32, 160, 160), np.float32)
     prototypes[..., 25:] = -1  # The right half of the box
     save_network("yolo11n-seg.onnx", head_with([100, 200, 40, 40], coefficients=32), prototypes)
-    run_python(*blocks("Masks from a YOLO segment head", "py"))
+    run_python("".join(blocks("Masks from a YOLO segment head", "py")))
     expected = np.zeros((720, 1280, 3), np.uint8)
     expected[80:160, 160:200, 1] = 255
     assert np.array_equal(cv2.imread("masks.png"), expected)
+
+    (result,) = json.loads(Path("results.json").read_text())
+    assert np.array_equal(pytest.importorskip("pycocotools.mask").decode(result["segmentation"]), expected[..., 1] > 0)
+    assert (result["bbox"], result["score"], result["category_id"]) == ([160, 80, 80, 80], 0.75, 0)
 
 
 def test_tiles(cv2):

@@ -34,6 +34,20 @@ def test_coco_files(fuse, tmp_path):
     ]
 
 
+def test_an_input_is_not_replaced(fuse, tmp_path):
+    (tmp_path / "link.json").symlink_to("model1")
+    done = fuse(FIRST, SECOND, flags=f"-o {tmp_path / 'link.json'}")
+    assert (done.returncode, "model1, which is an input" in done.stderr) == (1, True), done.stderr
+    assert (tmp_path / "model1").read_text() == SECOND
+
+
+def test_keys_that_the_output_lacks_get_a_note(fuse):
+    done = fuse(FIRST, SECOND.replace('"score"', '"segmentation": {"size": [1, 1], "counts": "1"}, "score"'))
+    assert done.returncode == 0
+    assert "model1: not used: 'segmentation'" in done.stderr
+    assert "model0" not in done.stderr
+
+
 def test_tables_with_named_classes(fuse):
     header = "x1,y1,x2,y2,score,class\n"
     files = header + "0,0,8,8,0.5,cat\n10,0,18,8,0.25,dog\n", header + "12,0,18,8,0.25,dog\n"

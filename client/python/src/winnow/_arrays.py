@@ -20,6 +20,7 @@ DTYPES: dict[int, np.dtype[Any]] = {
     for name, number in _wire.Enum("DType").numbers.items()
 }
 DTYPE_NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
+_OUTPUTS_APART = " (a network's outputs are separate arguments, such as head and prototypes)"
 # Outside a head, int8 is widened, since a 0.1.0 server does not know the type.
 _SENT_AS_THEY_ARE = frozenset(DTYPE_NUMBERS) - {np.dtype(np.int8)}
 
@@ -53,7 +54,8 @@ def to_array(value: object, name: str, *, is_head: bool = False) -> NDArray[Any]
             raise invalid_argument(f"{name} holds bool, but must hold floats, or int8 or uint8 with quantization")
         return array if is_head and array.dtype == np.int8 else _to_wire_type(array)
     except (TypeError, ValueError, RuntimeError) as cause:
-        raise invalid_argument(f"{name} must be a rectangular array of real numbers: {cause}") from None
+        hint = _OUTPUTS_APART if is_head and isinstance(value, (list, tuple)) else ""
+        raise invalid_argument(f"{name} must be a rectangular array of real numbers{hint}: {cause}") from None
 
 
 def to_entries(value: object, name: str, part: str) -> Sequence[object]:

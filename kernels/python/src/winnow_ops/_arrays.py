@@ -14,6 +14,7 @@ from ._error import Error
 from ._gpu import BOOL_HEAD, Library, library_on_gpu, torch_for
 
 CPU = -1
+_OUTPUTS_APART = " (a network's outputs are separate arguments, such as head and prototypes)"
 _MOST_THREADS = 1024
 _NATIVE = frozenset(np.dtype(name) for name in ("float16", "float32", "float64", "int32", "int64", "uint8"))
 _INT8 = np.dtype(np.int8)
@@ -37,7 +38,8 @@ def on_host(array: Any, contiguous: bool = True, is_head: bool = False) -> objec
     try:
         array = np.asarray(array)
     except (TypeError, ValueError, RuntimeError) as error:
-        raise Error(f"expected an array of numbers: {error}") from error
+        hint = _OUTPUTS_APART if is_head and isinstance(array, (list, tuple)) else ""
+        raise Error(f"expected an array of numbers{hint}: {error}") from error
     if is_head and array.dtype.kind == "b":
         raise Error(BOOL_HEAD)
     return np.require(array, np.int8 if is_head and array.dtype == np.int8 else _native_dtype(array), ["C", "A"])

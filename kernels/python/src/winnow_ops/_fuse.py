@@ -62,7 +62,9 @@ def fuse(
         return _tracing.calls.outside_graph(why, fuse, boxes, scores, classes, weights, **fields)
     options = fuse_options(weights, fields)
     labels = [None] * len(boxes) if classes is None else classes
-    for name, each in ("scores", scores), ("classes", labels):
+    for name, each in ("boxes", boxes), ("scores", scores), ("classes", labels):
+        if isinstance(each, (str, bytes)):
+            raise Error(f"{name} is text, but must have an array of real numbers for each model")
         if len(each) != len(boxes):
             raise Error(f"there are {len(boxes)} models of boxes but {len(each)} of {name}")
     models = [(on_host(b), on_host(s), None if c is None else on_host(c)) for b, s, c in zip(boxes, scores, labels)]
