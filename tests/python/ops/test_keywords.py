@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import winnow
 import winnow_ops
 
 # Boxes of one class, best first. Row 1 overlaps row 0 by an IoU of 0.71, row 2 by 0.69, and row 4 overlaps row 3 by
@@ -50,6 +51,15 @@ def test_the_calls_that_only_winnow_ops_has_share_those_defaults():
 def test_a_lone_number_is_a_list_of_one(api, one):
     rows = np.float32([[[0, 0, 9, 9, 0.9, 1], [20, 0, 29, 9, 0.8, 0]]])
     assert api.detect(rows, "end_to_end", only_classes=one)[0].indices.tolist() == [1]
+
+
+def test_options_that_were_used_before_stand_for_no_others(api):
+    head = np.int8([[[10], [10], [4], [4], [1], [0]]])
+    for scale in 1.0, 0.5, 1.0:
+        (found,) = api.detect(head, "yolov8", quantization=((scale, 0),), only_classes=(0, 1))
+        assert found.boxes.tolist() == [[8 * scale, 8 * scale, 12 * scale, 12 * scale]]
+    with pytest.raises((winnow.Error, winnow_ops.Error), match="only_classes"):
+        api.detect(head, "yolov8", quantization=((1.0, 0),), only_classes=(False, True))
 
 
 @pytest.mark.parametrize(

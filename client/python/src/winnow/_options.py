@@ -28,12 +28,17 @@ _FIELDS = {
 }
 # A server that predates a field would refuse every call that sends the field's default.
 _UNSENT_DEFAULTS = {"sigma": 0.5, "clip": True}
+_BOOLS = (bool, np.bool_)
 
 
 def encode(request_class: Any, keywords: dict[str, Any]) -> bytes:
     """The encoded options. They are cached where every value is immutable."""
+    values = keywords.values()
+    # Within a tuple the cache would take True for 1, though only one of them is a class.
+    has_bools = any(type(each) in _BOOLS for value in values if type(value) is tuple for each in value)
     try:
-        return _encode_constants(request_class, tuple(keywords), *keywords.values())
+        if not has_bools:
+            return _encode_constants(request_class, tuple(keywords), *values)
     except TypeError:  # A value has no hash, or is not constant.
         pass
     return _encode(request_class, keywords.items())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import functools
+import itertools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -57,7 +58,11 @@ def fuse_options(weights: Any, keywords: Mapping[str, Any]) -> _core.FuseOptions
 
 
 def _is_constant(value: Any) -> bool:
-    return type(value) in _PLAIN_TYPES or (type(value) is tuple and {int}.issuperset(map(type, value)))
+    """A tuple may hold only numbers or rows of numbers, since there the cache would take True for 1."""
+    if type(value) is not tuple:
+        return type(value) in _PLAIN_TYPES
+    has_rows = {tuple}.issuperset(map(type, value))
+    return {int, float}.issuperset(map(type, itertools.chain(*value) if has_rows else value))
 
 
 def _new_detect_options(layout: str, /, **keywords: Unpack[DetectKeywords]) -> _core.DetectOptions:
