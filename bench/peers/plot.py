@@ -30,8 +30,8 @@ def _outcome(row: Row) -> str:
     if row.ratio is None:
         return row.verdict
     if row.growth:
-        return f"{markdown.ratio(row)} the time of 100,000 (target: {markdown.target(row)})"
-    return f"{markdown.ratio(row)} as fast (target: {markdown.target(row)})"
+        return f"{markdown.ratio(row)} the time of 100,000"
+    return f"{markdown.ratio(row)} as fast"
 
 
 def _draw_row(axes: Any, y: int, row: Row) -> None:
@@ -43,7 +43,7 @@ def _draw_row(axes: Any, y: int, row: Row) -> None:
     for name, us in times.items():
         colour, marker = _MARKS[name]
         axes.scatter(us, y, color=colour, marker=marker, label=name, zorder=3)
-    colour = "#b00020" if row.verdict in ("MISSED", "WRONG") else "black"
+    colour = "#b00020" if row.wrong else "black"
     axes.text(1.01, y, _outcome(row), transform=axes.get_yaxis_transform(), va="center", color=colour)
 
 
