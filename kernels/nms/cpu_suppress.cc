@@ -26,9 +26,10 @@ using GroupTag = hn::CappedTag<float, kGroup>;
 
 // Tuning.
 constexpr uint32_t kGridFromKept = 32 * hn::MaxLanes(GroupTag());
-constexpr uint32_t kKeptPerCell = 8;   // Kept boxes that a group meets in the time of one cell of the grid.
-constexpr uint32_t kListedCells = 8;   // A candidate with no more cells than this has them prefetched.
-constexpr size_t kCachedBoxes = 2048;  // Up to this many are still in the nearest caches from being read.
+constexpr uint32_t kKeptPerCell = 8;    // Kept boxes that a group meets in the time of one cell of the grid.
+constexpr uint32_t kListedCells = 8;    // A candidate with no more cells than this has them prefetched.
+constexpr size_t kCachedBoxes = 2048;   // Up to this many are still in the nearest caches from being read.
+constexpr int kHitsForVectorBound = 4;  // Fewer rotated boxes than this are quicker to bound one by one.
 
 // Nanoseconds, for the StopMeter.
 constexpr size_t kCandidateCost = 100;
@@ -114,6 +115,30 @@ struct alignas(64) Lanes {
   }
 };
 
+/// The sides and angles of a group of rotated boxes, as columns.
+struct alignas(64) Turns {
+  Lanes::Column<float> width, height;
+  Lanes::Column<double> sin, cos;
+
+  HWY_INLINE void set(uint32_t lane, const Rotated& box) {
+    width[lane] = box.width;
+    height[lane] = box.height;
+    sin[lane] = box.turn.sin;
+    cos[lane] = box.turn.cos;
+  }
+
+  /// The lanes that `is_surely_at_most` spares the overlap with `other`.
+  HWY_INLINE uint32_t ruled_out(const Rotated& other, bool over_smaller, const Lanes::Column<float>& thresholds) const {
+    uint64_t bits = 0;
+#pragma GCC unroll 1
+    for (uint64_t lane = 0; lane < kGroup; ++lane) {
+      const Rotated own{0, 0, width[lane], height[lane], 0, {sin[lane], cos[lane]}};
+      bits |= uint64_t{is_surely_at_most(other, own, over_smaller, thresholds[lane])} << lane;
+    }
+    return static_cast<uint32_t>(bits);
+  }
+};
+
 template <class Rule, bool kLabels>
 class Suppressor {
   /// Under any other rule, vectors only find the boxes that touch, and the rule is asked about each.
@@ -149,12 +174,19 @@ class Suppressor {
 
  private:
   HWY_INLINE uint32_t row_at(size_t rank) const { return static_cast<uint32_t>(work_.order[rank]); }
+  HWY_INLINE const Rotated* shapes() const { return Rule::kMayRotate ? work_.candidates.shapes : nullptr; }
 
   /// Lets some of the group's lanes meet the kept boxes from `first` on. Returns those that are still free.
   HWY_INLINE uint32_t meet(uint32_t first, uint32_t lanes) {
     if constexpr (kDecidesInLanes) return group_.meet<kLabels>(kept_, first, kept_count_) & lanes;
     for (uint32_t number = first; number < kept_count_ && lanes != 0; ++number) {
-      for (uint32_t hits = touching<kGroup>(group_, kept_[number].box) & lanes; hits != 0; hits &= hits - 1) {
+      uint32_t hits = touching<kGroup>(group_, kept_[number].box) & lanes;
+      if (shapes() != nullptr && std::popcount(hits) >= kHitsForVectorBound) {
+        meter_.spend(std::popcount(hits) * kOverlapCost);
+        hits &=
+            ~turns_.ruled_out(shapes()[kept_[number].row], is_over_smaller(work_.candidates.metric), group_.threshold);
+      }
+      for (; hits != 0; hits &= hits - 1) {
         const auto lane = static_cast<uint32_t>(std::countr_zero(hits));
         if (!confirms(number, lane)) continue;
         group_.suppressor[lane] = number;
@@ -199,6 +231,7 @@ class Suppressor {
       group_.y2[size] = box.y2;
       group_.threshold[size] = criterion.threshold;
       group_.rank[size] = rank;
+      if (shapes() != nullptr) turns_.set(size, shapes()[row]);
       if constexpr (kLabels) {
         group_.label_low[size] = static_cast<uint32_t>(candidates.label(row));
         group_.label_high[size] = static_cast<uint32_t>(candidates.label(row) >> 32);
@@ -274,13 +307,13 @@ class Suppressor {
       });
       if (!listed) return false;
     }
-    if (Rule::kMayRotate && work_.candidates.shapes != nullptr) {
-      // A box lies in up to four cells, so in a pile the grid would have each costly pair tested several times.
+    if (shapes() != nullptr) {
+      // The grid bounds rotated pairs one by one, and a pair once for each cell that it shares. In a pile, vectors win.
       size_t filed = 0;
       for (uint32_t lane = 0; lane < group_.size; ++lane) {
         for (uint32_t i = 0; i < counts[lane]; ++i) filed += grid.size(buckets[lane][i]);
       }
-      if (filed > size_t{group_.size} * kept_count_) return false;
+      if (filed > size_t{kHitsForVectorBound} * kept_count_) return false;
     }
     for (uint32_t lane = 0; lane < group_.size; ++lane) {
       for (uint32_t i = 0; i < counts[lane] && (group_.suppressor[lane] == kNobody || work_.keeper != nullptr); ++i) {
@@ -318,6 +351,7 @@ class Suppressor {
   }
 
   Lanes group_{};
+  Turns turns_{};
   const Rule rule_;
   StopMeter meter_;
   const Suppression& work_;
