@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
+#include <deque>
 #include <memory>
+#include <mutex>
 
 namespace winnow::remote {
 namespace {
@@ -25,20 +26,48 @@ uint8_t* next_middle_of_page(const uint8_t* address) {
   return const_cast<uint8_t*>(address) + (kPageBytes / 2 - reinterpret_cast<uintptr_t>(address)) % kPageBytes;
 }
 
-/// Touching fresh pages costs more than a copy, so one buffer for large requests serves call after call.
-grpc::Slice buffer_for(size_t bytes) {
-  constexpr size_t kMostKeptBytes = size_t{64} << 20;
-  if (bytes < kLeastRequestBytes) return grpc::Slice(bytes);
-  static std::atomic<grpc::Slice*> spare = nullptr;
-  std::unique_ptr<grpc::Slice> buffer(spare.exchange(nullptr));
-  if (!buffer || buffer->size() < bytes + kPageBytes) buffer = std::make_unique<grpc::Slice>(bytes + kPageBytes);
-  uint8_t* data = next_middle_of_page(buffer->begin());
-  const auto give_back = [](void* sent) {
-    auto* slice = static_cast<grpc::Slice*>(sent);
-    delete (slice->size() <= kMostKeptBytes ? spare.exchange(slice) : slice);
-  };
-  return {data, bytes, give_back, buffer.release()};
-}
+/// Touching fresh pages costs more than a copy, so the buffers of large requests serve call after call.
+class Buffers {
+ public:
+  grpc::Slice lend(size_t bytes) {
+    std::unique_ptr<grpc::Slice> buffer = take(bytes + kPageBytes);
+    uint8_t* data = next_middle_of_page(buffer->begin());
+    const auto on_sent = [](void* sent) { all().keep(std::unique_ptr<grpc::Slice>(static_cast<grpc::Slice*>(sent))); };
+    return {data, bytes, on_sent, buffer.release()};
+  }
+
+  /// Never destroyed, since gRPC may let go of a request during exit.
+  static Buffers& all() {
+    static auto* const kAll = new Buffers();
+    return *kAll;
+  }
+
+ private:
+  static constexpr size_t kMostKeptBytes = size_t{64} << 20;
+
+  /// The latest spare that is large enough, since it is the likeliest to be in a cache.
+  std::unique_ptr<grpc::Slice> take(size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::ranges::find_if(spares_, [&](const auto& spare) { return spare->size() >= bytes; });
+    if (found == spares_.end()) return std::make_unique<grpc::Slice>(bytes);
+    std::unique_ptr<grpc::Slice> buffer = std::move(*found);
+    spares_.erase(found);
+    kept_bytes_ -= buffer->size();
+    return buffer;
+  }
+
+  void keep(std::unique_ptr<grpc::Slice> buffer) {
+    if (buffer->size() > kMostKeptBytes) return;
+    const std::lock_guard lock(mutex_);
+    kept_bytes_ += buffer->size();
+    spares_.push_front(std::move(buffer));
+    for (; kept_bytes_ > kMostKeptBytes; spares_.pop_back()) kept_bytes_ -= spares_.back()->size();
+  }
+
+  std::mutex mutex_;
+  std::deque<std::unique_ptr<grpc::Slice>> spares_;
+  size_t kept_bytes_ = 0;
+};
 
 }  // namespace
 
@@ -55,7 +84,7 @@ grpc::Slice Encoder::encode(google::protobuf::Message& request) {
     throw Error(Code::kResourceExhausted,
                 concat("a request of ", bytes, " bytes is beyond any server's --max-message-bytes"));
   }
-  grpc::Slice encoded = buffer_for(bytes);
+  grpc::Slice encoded = bytes < kLeastRequestBytes ? grpc::Slice(bytes) : Buffers::all().lend(bytes);
   auto* next = const_cast<uint8_t*>(encoded.begin());
   if (deferred_.empty()) request.SerializeWithCachedSizesToArray(next);
   for (const auto& [fields, data] : pieces_) {

@@ -23,9 +23,9 @@ class UnaryCall {
         attempts_(connection.attempts(call_.timeout)) {}
 
   void run_here() {
+    thread_local grpc::CompletionQueue queue;  // Each attempt leaves it empty.
     while (true) {
       grpc::Status status;
-      grpc::CompletionQueue queue;
       grpc::ClientContext context;
       begin_attempt(context);
       const auto rpc =

@@ -37,6 +37,22 @@ TEST(Encoder, GivesTheMessageThatProtobufWouldWithArraysOfAnySize) {
   }
 }
 
+TEST(Encoder, RequestsInFlightKeepTheirBytesWhileOthersReuseBuffers) {
+  Random random(2);
+  std::vector<std::pair<std::vector<uint8_t>, grpc::Slice>> in_flight(8);
+  for (int trial = 0; trial < 200; ++trial) {
+    auto& [elements, bytes] = in_flight[random.below(in_flight.size())];
+    v1::ReduceRequest request;
+    ASSERT_TRUE(request.ParseFromArray(bytes.begin(), static_cast<int>(bytes.size())));
+    ASSERT_TRUE(request.input().data() == std::string(elements.begin(), elements.end())) << trial;
+    elements.assign(random.pick({70'000, 100'000, 900'000}), static_cast<uint8_t>(trial));
+    remote::Encoder encoder;
+    request.Clear();
+    writer_of(encoder).write(TensorView(elements), *request.mutable_input());
+    bytes = encoder.encode(request);
+  }
+}
+
 TEST(Encoder, RefusesTwoGibibytesWithoutReadingThem) {
   remote::Encoder encoder;
   v1::ReduceRequest request;
