@@ -10,6 +10,10 @@ namespace {
 /// A stream whose unsent replies are this large is not read.
 constexpr size_t kMostOutgoingBytes = size_t{16} << 20;
 
+/// While calls come one at a time, the next message is read ahead for so many of each period's messages.
+constexpr size_t kMessagesReadAhead = 4;
+constexpr size_t kReadAheadPeriod = 64;
+
 TimePoint deadline_of(const v1::StreamRequest& request, const Arrival& arrival) {
   if (!request.has_timeout_seconds()) return arrival.deadline;
   if (!(request.timeout_seconds() >= 0)) throw invalid_argument("timeout_seconds is ", request.timeout_seconds());
@@ -65,6 +69,9 @@ void StreamReactor::advance() {
   }
 }
 
+/// Starting the next read before this message is served lets a caller's calls run side by side. But it makes gRPC send
+/// a window update at once, which delays the reply by a tenth. So it is done only where calls have lately overlapped,
+/// and now and then to see whether they have begun to.
 void StreamReactor::OnReadDone(bool ok) {
   grpc::ByteBuffer bytes;
   {
@@ -73,10 +80,13 @@ void StreamReactor::OnReadDone(bool ok) {
     if (!ok && !ending_) ending_ = grpc::Status::OK;
     if (ending_) return advance();
     bytes.Swap(&incoming_);
+    lone_messages_ = running_ > 0 ? 0 : lone_messages_ + 1;
     ++running_;
-    advance();
+    if (lone_messages_ % kReadAheadPeriod < kMessagesReadAhead) advance();
   }
   dispatch(bytes);
+  const std::lock_guard lock(mutex_);
+  advance();
 }
 
 void StreamReactor::dispatch(grpc::ByteBuffer& bytes) {

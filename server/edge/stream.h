@@ -42,6 +42,7 @@ class StreamReactor final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   std::deque<grpc::ByteBuffer> outgoing_;
   size_t outgoing_bytes_ = 0;
   size_t running_ = 0;
+  size_t lone_messages_ = 0;  ///< How many in a row have come while no other call was running.
   std::optional<grpc::Status> ending_;
   bool started_ = false;
   bool reading_ = false;
