@@ -72,7 +72,10 @@ if(WINNOW_HAS_CUDA)
     detect/cuda_select.cu
     detect/cuda_trim.cu
     masks/cuda.cc
+    masks/cuda_early.cc
     masks/cuda_encode.cu
+    masks/cuda_enqueue.cc
+    masks/cuda_lay_out.cu
     masks/cuda_paint.cu
     nms/cuda.cc
     nms/cuda_any_overlap.cu

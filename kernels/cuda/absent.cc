@@ -47,13 +47,14 @@ std::vector<DetectOutcome> detect_resident(CudaContext&, std::span<const DetectT
   refuse();
 }
 
-std::vector<NmsCounts> detect_on_device(CudaContext&, const DetectTask&, const PlaceDetections&, CudaStream,
-                                        const StopCheck&) {
+std::vector<PlacedImage> detect_on_device(CudaContext&, const DetectTask&, const PlaceDetections&, CudaStream,
+                                          const StopCheck&) {
   refuse();
 }
 
 void enqueue(const PaddedNmsTask&, const PaddedOutputs&, const Workspace&, CudaStream) { refuse(); }
 void enqueue(const PaddedDetectTask&, const PaddedOutputs&, const Workspace&, CudaStream) { refuse(); }
+void enqueue(const PaddedDetectTask&, const MakeOutputs&, const Workspace&, CudaStream) { refuse(); }
 void enqueue(const ReduceTask&, const ReduceOutputs&, const Workspace&, CudaStream) { refuse(); }
 void synchronize(int, CudaStream) { refuse(); }
 

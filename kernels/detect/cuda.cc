@@ -9,7 +9,7 @@
 #include "cuda/batch.h"
 #include "detect/cuda_launch.h"
 #include "detect/scene.h"
-#include "masks/cuda.h"
+#include "masks/cuda_early.h"
 #include "nms/planner.h"
 
 namespace winnow {
@@ -38,6 +38,35 @@ std::optional<Stripes> without_coefficients(const Request& request) {
   return Stripes{head.data, 0, bytes, static_cast<size_t>(head.image_bytes)};
 }
 
+/// Masks are made on the host's side of a trip, unless they are dense and their detections stay on the device.
+bool has_masks_for_host(const Request& request, bool stays_on_device) {
+  return request.input().prototypes && !(stays_on_device && request.options().masks == MaskFormat::kDense);
+}
+
+/// Asks for room, and queues the writing of the detections that `plan` found there.
+void place_detections(const PlaceDetections& place, const Request& request, std::span<const NmsCounts> counts,
+                      Plan plan, cuda::Queue& queue) {
+  const bool has_dense_masks = request.input().prototypes && !has_masks_for_host(request, true);
+  std::vector<size_t> rows;
+  size_t mask_bytes = 0;
+  for (const NmsCounts& image : counts) {
+    if (has_dense_masks) mask_bytes += masking::dense_bytes(image.kept, request.shape().mask_sizes[rows.size()]);
+    rows.push_back(image.kept);
+  }
+  const size_t all_rows = std::reduce(rows.begin(), rows.end());
+  const DetectionArrays arrays = place(all_rows, mask_bytes);
+  if (all_rows == 0) return;
+  plan.joined = {.indices = arrays.indices,
+                 .boxes = arrays.boxes,
+                 .scores = arrays.scores,
+                 .classes = arrays.classes,
+                 .extras = arrays.extras,
+                 .keypoints = arrays.keypoints,
+                 .masks = arrays.masks};
+  queue.launched(launch_finish(plan, queue.stream(), cuda::Start::kInOrder));
+  if (has_dense_masks) masking::enqueue_dense(request, plan.joined, rows, queue);
+}
+
 class Detector {
  public:
   /// With a stream, the heads are on the device. With `place` too, there is one task, and its detections stay there.
@@ -55,7 +84,6 @@ class Detector {
       try {
         Call call{task, Request(*tasks_[task].input, *tasks_[task].options)};
         if (place_) refuse_scene(call.request, "detect_on_device");
-        if (place_ && call.request.input().prototypes) masking::require_dense(call.request, "detect_on_device");
         if (call.request.shape().images > 0) budget.take(call.request.shape().images, first_capacity(call.request));
         calls_.push_back(std::move(call));
       } catch (const Error& error) {
@@ -69,8 +97,7 @@ class Detector {
     std::vector<masking::Unmasked> unmasked;
     for (const Call& call : calls_) {
       merge_scene(call, stop);
-      if (!place_ && call.request.input().prototypes && outcomes_[call.task].ok())
-        unmasked.push_back({&call.request, &tasks_[call.task], &outcomes_[call.task]});
+      if (lacks_masks(call)) unmasked.push_back(for_masks(call));
     }
     masking::add_masks(context_, unmasked, stream_, stop);
     return std::move(outcomes_);
@@ -83,7 +110,17 @@ class Detector {
     size_t task;
     Request request;
     std::vector<size_t> needed{};  ///< The capacity of each image, if the call must run again.
+    bool has_masks = false;
   };
+
+  /// Whether the host gets the call's detections, and not only their counts.
+  bool downloads(const Request& request) const { return !place_ || has_masks_for_host(request, true); }
+
+  bool lacks_masks(const Call& call) const {
+    return has_masks_for_host(call.request, place_) && !call.has_masks && outcomes_[call.task].ok();
+  }
+
+  masking::Unmasked for_masks(const Call& call) { return {&call.request, &tasks_[call.task], &outcomes_[call.task]}; }
 
   /// The parts of one trip, with those of `has_usual_rule` first.
   std::vector<PartTask> list_parts(bool is_again) {
@@ -94,7 +131,8 @@ class Detector {
         const Request& request = call.request;
         if (suppression::has_usual_rule(request.nms_options()) != is_usual) continue;
         const auto add = [&](size_t first, size_t count, size_t capacity) {
-          parts.push_back({&request, first, count, capacity, false, place_ ? 0 : request.most_kept(capacity)});
+          parts.push_back(
+              {&request, first, count, capacity, false, downloads(request) ? request.most_kept(capacity) : 0});
           owners_.push_back(&call);
         };
         if (!is_again && request.shape().images > 0) add(0, request.shape().images, first_capacity(request));
@@ -141,7 +179,7 @@ class Detector {
     for (PartTask& part : parts) {
       for_each_upload(part, [&](const ArrayView& elements) { part.copies.push_back(batch.put(elements).data); });
       part.outcomes = batch.output<ImageOutcome>(part.count).device;
-      if (place_) continue;
+      if (!downloads(*part.request)) continue;
       for_each_output(part.request->shape(), part.outputs, [&]<class T>(T*& address, auto /*field*/, size_t each) {
         address = batch.output<T>(part.count * part.output_rows * each).device;
       });
@@ -150,45 +188,29 @@ class Detector {
 
   /// The outputs are written in place, so the host reads them at the device's addresses.
   void run_trip(std::vector<PartTask> parts, bool is_again, const StopCheck& stop) {
+    masking::EarlyRle early_rle(stream_ && !is_again ? parts : std::span<const PartTask>());
     cuda::BatchSize size = measure(parts);
+    early_rle.add_to(size);
     size.adds_to_report = is_again;
     cuda::Batch batch(context_, size, stream_);
     stage(parts, batch);
     MemoryPlan memory = batch.memory_plan();
-    std::vector<Plans> plans = plan(parts, memory);
+    const std::vector<Plans> plans = plan(parts, memory);
     cuda::Queue queue = batch.start_kernels();
     for (const Plans& each : plans) enqueue(each, batch.signals(false).stop, queue);
+    early_rle.enqueue(batch, memory, queue);
     batch.wait(plans.front().nms.is_long || plans.back().nms.is_long ? stop : StopCheck());
 
     suppression::RowBudget budget;
     for (size_t i = 0; i < parts.size(); ++i) {
       Call& call = *owners_[i];
       if (!is_again) admit(call, parts[i], budget);
-      if (is_again || call.needed.empty()) collect(call, parts[i]);
+      if (!is_again && !call.needed.empty()) continue;
+      collect(call, parts[i]);
+      if (lacks_masks(call)) call.has_masks = early_rle.finish(parts[i], for_masks(call));
     }
     if (!place_ || counts.empty() || !outcomes_[0].ok()) return;
-
-    const Request& request = *parts[0].request;
-    std::vector<size_t> rows;
-    size_t mask_bytes = 0;
-    for (const NmsCounts& image : counts) {
-      if (request.input().prototypes)
-        mask_bytes += masking::dense_bytes(image.kept, request.shape().mask_sizes[rows.size()]);
-      rows.push_back(image.kept);
-    }
-    const size_t all_rows = std::reduce(rows.begin(), rows.end());
-    const DetectionArrays arrays = (*place_)(all_rows, mask_bytes);
-    if (all_rows == 0) return;
-    Plan& joining = plans.front().detect;
-    joining.joined = {.indices = arrays.indices,
-                      .boxes = arrays.boxes,
-                      .scores = arrays.scores,
-                      .classes = arrays.classes,
-                      .extras = arrays.extras,
-                      .keypoints = arrays.keypoints,
-                      .masks = arrays.masks};
-    queue.launched(launch_finish(joining, queue.stream(), cuda::Start::kInOrder));
-    if (mask_bytes > 0) masking::enqueue_dense(request, joining.joined, rows, queue);
+    place_detections(*place_, *parts[0].request, counts, plans.front().detect, queue);
     batch.leave_running();
   }
 
@@ -220,15 +242,15 @@ class Detector {
       const ImageReport& report = part.outcomes[image].report;
       if (report.status != ImageStatus::kOk) {
         outcome = within_image(detect_error(report.status, report.detail), part.first + image);
-      } else if (place_) {
-        counts.push_back({report.kept, report.dropped, report.truncated, report.warnings});
-      } else {
-        Detections& detections = outcome.value().emplace_back(call.request.no_detections(report));
-        for_each_output(call.request.shape(), part.outputs, [&](const auto* address, auto field, size_t each) {
-          const auto* first = address + image * part.output_rows * each;
-          (detections.*field).assign(first, first + report.kept * each);
-        });
+        return;
       }
+      if (place_) counts.push_back({report.kept, report.dropped, report.truncated, report.warnings});
+      if (!downloads(call.request)) continue;
+      Detections& detections = outcome.value().emplace_back(call.request.no_detections(report));
+      for_each_output(call.request.shape(), part.outputs, [&](const auto* address, auto field, size_t each) {
+        const auto* first = address + image * part.output_rows * each;
+        (detections.*field).assign(first, first + report.kept * each);
+      });
     }
   }
 
@@ -272,11 +294,14 @@ std::vector<DetectOutcome> detect_resident(CudaContext& context, std::span<const
   return decoding::Detector(context, tasks, stream, nullptr).run(stop);
 }
 
-std::vector<NmsCounts> detect_on_device(CudaContext& context, const DetectTask& task, const PlaceDetections& place,
-                                        CudaStream stream, const StopCheck& stop) {
+std::vector<PlacedImage> detect_on_device(CudaContext& context, const DetectTask& task, const PlaceDetections& place,
+                                          CudaStream stream, const StopCheck& stop) {
   decoding::Detector detector(context, {&task, 1}, stream, &place);
-  detector.run(stop)[0].value();
-  return std::move(detector.counts);
+  std::vector<Detections> with_masks = std::move(detector.run(stop)[0]).value();
+  std::vector<PlacedImage> images;
+  for (const NmsCounts& counts : detector.counts)
+    images.push_back({counts, with_masks.empty() ? std::nullopt : std::move(with_masks[images.size()].masks)});
+  return images;
 }
 
 }  // namespace winnow

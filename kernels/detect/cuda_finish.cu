@@ -37,6 +37,7 @@ __device__ uint32_t kept_by_earlier_images(const Plan& plan) {
 __global__ void __launch_bounds__(kThreads) finish(const __grid_constant__ Plan plan) {
   __shared__ Uninitialised<Part> shared_part;
   Part& part = shared_part.value();
+  let_next_kernel_start();
   copy_in_block(plan.part_of(blockIdx.x, &Part::first_image), part);
   __syncthreads();
   const uint32_t within = blockIdx.x - part.first_image;

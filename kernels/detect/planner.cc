@@ -68,7 +68,8 @@ PartTask padded_part(const Request& request, const std::optional<int64_t>& capac
   refuse_scene(request, "a padded call");
   const size_t output_rows = required_max_output(request.nms_options());
   check_capacity(capacity);
-  if (request.input().prototypes) masking::require_dense(request, "a padded call");
+  if (request.input().prototypes && request.options().masks != MaskFormat::kDense)
+    throw invalid_option("masks", " must be dense for a padded call");
   for (const ImageSize& size : request.shape().mask_sizes) {
     const ImageSize& first = request.shape().mask_sizes[0];
     if (size.width != first.width || size.height != first.height)

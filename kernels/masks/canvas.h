@@ -15,6 +15,20 @@ inline constexpr int32_t kBandRows = 32;
 WINNOW_SHARED size_t bands_of(const Window& window) { return divide_up<size_t>(window.height, kBandRows); }
 WINNOW_SHARED size_t words_of(const Window& window) { return bands_of(window) * window.width; }
 
+/// The first pixel at or past an edge of a box, on an axis of so many pixels.
+WINNOW_SHARED int32_t pixel_from(float edge, int32_t pixels) {
+  return edge > 0 ? static_cast<int32_t>(lesser<double>(ceilf(edge), pixels)) : 0;
+}
+
+/// The pixels of a box, which is xyxy. An empty window is all zeros but for its corner.
+WINNOW_SHARED Window window_in(const ImageSize& image, const float* box) {
+  const int32_t left = pixel_from(box[0], image.width);
+  const int32_t top = pixel_from(box[1], image.height);
+  const int32_t width = pixel_from(box[2], image.width) - left;
+  const int32_t height = pixel_from(box[3], image.height) - top;
+  return width > 0 && height > 0 ? Window{left, top, width, height} : Window{left, top, 0, 0};
+}
+
 /// A pixel's centre lies between two cells of the prototypes.
 struct Sample {
   uint32_t cell, next;
@@ -36,11 +50,6 @@ struct Axis {
     const auto cell = static_cast<uint32_t>(held);
     return {cell, lesser(cell + 1, last_cell), static_cast<float>(held - cell)};
   }
-
-  /// The first pixel at or past an edge of a box.
-  WINNOW_SHARED int32_t pixel_from(float edge) const {
-    return edge > 0 ? static_cast<int32_t>(lesser<double>(ceilf(edge), pixels)) : 0;
-  }
 };
 
 /// What the masks of one image are drawn from, and on.
@@ -48,15 +57,7 @@ struct Canvas {
   decoding::Prototypes prototypes;
   Axis x, y;
 
-  /// `box` is xyxy. An empty window is all zeros but for its corner.
-  WINNOW_SHARED Window window_of(const float* box) const {
-    const int32_t left = x.pixel_from(box[0]);
-    const int32_t top = y.pixel_from(box[1]);
-    const int32_t width = x.pixel_from(box[2]) - left;
-    const int32_t height = y.pixel_from(box[3]) - top;
-    return width > 0 && height > 0 ? Window{left, top, width, height} : Window{left, top, 0, 0};
-  }
-
+  WINNOW_SHARED Window window_of(const float* box) const { return window_in({x.pixels, y.pixels}, box); }
   WINNOW_SHARED size_t area() const { return static_cast<size_t>(x.pixels) * y.pixels; }
 };
 

@@ -1,86 +1,136 @@
-// The kernel `paint`: a few blocks for each detection, and a thread for each word of its bands. A thread works out the
-// logits of the cells that it needs. Its neighbours need the same ones, so their loads are shared.
+// The kernel `paint`. A block paints a patch of a window at a time: one band of 32 columns. It first works out the
+// logits of the cells under the patch, a thread for each cell, and then blends the pixels from those.
 
 #include "cuda/atomics.cuh"
-#include "cuda/launch.cuh"
+#include "cuda/block.cuh"
 #include "masks/cuda_launch.h"
 
 namespace winnow::masking {
 namespace {
 
-/// A row of cells, blended along x to one column of pixels.
-template <class Values>
-__device__ float blend_along(const decoding::Prototypes& prototypes, const Values& values, const float* coefficients,
-                             uint32_t row, const Sample& column) {
-  const decoding::Plane& plane = prototypes.plane;
-  int64_t left = plane.index(row * prototypes.columns + column.cell, 0);
-  const int64_t to_right = (column.next - column.cell) * plane.anchor_stride;
-  float left_logit = 0;
-  float right_logit = 0;
-#pragma unroll 16
-  for (uint32_t i = 0; i < prototypes.count; ++i, left += plane.channel_stride) {
-    left_logit += coefficients[i] * values[left];
-    right_logit += coefficients[i] * values[left + to_right];
-  }
-  return blend(left_logit, right_logit, column.fraction);
-}
+using namespace cuda;
 
-/// A bit for each of `count` pixels from (x, y) down.
-template <class Values>
-__device__ uint32_t word_at(const Canvas& canvas, const Values& values, const float* coefficients, int32_t x, int32_t y,
-                            int32_t count) {
-  const Sample column = canvas.x.sample(x);
-  uint32_t end = 0;  // Rows of cells before this one have been blended. The next variables hold the last two.
-  float last = 0;
-  float before_last = 0;
-  uint32_t word = 0;
-  for (int32_t bit = 0; bit < count; ++bit) {
-    const Sample row = canvas.y.sample(y + bit);
-    for (end = greater(end, row.cell); end <= row.next; ++end) {
-      before_last = last;
-      last = blend_along(canvas.prototypes, values, coefficients, end, column);
+constexpr uint32_t kThreads = 128;
+constexpr uint32_t kSide = kWarp;  // Of a patch.
+constexpr uint32_t kMostCells = 2 * kSide;
+constexpr uint32_t kPatchesPerStopCheck = 64;
+static_assert(kSide == kBandRows);
+
+/// One axis of a patch.
+struct Side {
+  uint32_t cell_count;
+  uint32_t cells[kMostCells];  ///< Those that its pixels need.
+  Sample samples[kSide];       ///< Of each pixel, with places in `cells` for the cells themselves.
+
+  /// For one warp. Where the image is much smaller than the prototypes, pixels skip cells, and each lists its own two.
+  __device__ void list(const Axis& axis, int32_t first_pixel, uint32_t pixels) {
+    const Sample own = axis.sample(first_pixel + static_cast<int32_t>(lesser(lane(), pixels - 1)));
+    const uint32_t first = from_lane(own.cell, 0);
+    const uint32_t spanned = from_lane(own.next, kWarp - 1) + 1 - first;
+    const bool skips = spanned > kMostCells;
+    const uint32_t pair = 2 * lane();
+    cells[pair] = skips ? own.cell : first + pair;
+    cells[pair + 1] = skips ? own.next : first + pair + 1;
+    samples[lane()] = {skips ? pair : own.cell - first, skips ? pair + 1 : own.next - first, own.fraction};
+    if (lane() == 0) cell_count = skips ? 2 * pixels : spanned;
+  }
+};
+
+struct Shared {
+  float coefficients[decoding::kMostPrototypes];
+  Side x, y;
+  float logits[kMostCells][kMostCells + 1];  ///< The padding puts a column's cells in different banks.
+
+  template <class Values>
+  __device__ void find_logits(const decoding::Prototypes& prototypes, const Values& values) {
+    for (uint32_t at = threadIdx.x; at < x.cell_count * y.cell_count; at += kThreads) {
+      const uint32_t row = at / x.cell_count;
+      const uint32_t column = at % x.cell_count;
+      int64_t index = prototypes.plane.index(y.cells[row] * prototypes.columns + x.cells[column], 0);
+      float logit = 0;
+#pragma unroll 32
+      for (uint32_t i = 0; i < prototypes.count; ++i, index += prototypes.plane.channel_stride)
+        logit += coefficients[i] * values[index];
+      logits[row][column] = logit;
     }
-    word |= blend(row.cell == row.next ? last : before_last, last, row.fraction) > 0 ? 1U << bit : 0;
   }
-  return word;
-}
 
-__global__ void __launch_bounds__(kPaintThreads) paint(const __grid_constant__ Launch launch) {
-  __shared__ float coefficients[decoding::kMostPrototypes];
-  const Job& job = launch.job_of(blockIdx.x / launch.blocks_each);
+  __device__ bool is_on(const Sample& column, const Sample& row) const {
+    const auto along = [&](const float* line) { return blend(line[column.cell], line[column.next], column.fraction); };
+    return blend(along(logits[row.cell]), along(logits[row.next]), row.fraction) > 0;
+  }
+};
+
+/// For the whole block. `patch` counts along each band in turn.
+__device__ void paint_patch(const Job& job, uint32_t row, const Window& window, uint32_t patch, Shared& shared) {
   const Canvas& canvas = job.canvas;
-  const uint32_t row = blockIdx.x / launch.blocks_each - job.first_row;
-  if (job.count != nullptr && row >= *job.count) return;
-  const Window window = canvas.window_of(job.boxes + size_t{4} * row);
-  const size_t first_word = size_t{blockIdx.x % launch.blocks_each} * kPaintThreads;
-  if (first_word >= words_of(window)) return;
-
-  const uint32_t anchor = job.anchors != nullptr ? static_cast<uint32_t>(job.anchors[row]) : row;
-  for (uint32_t i = threadIdx.x; i < canvas.prototypes.count; i += kPaintThreads)
-    coefficients[i] = job.coefficients.at(anchor, canvas.prototypes.first_coefficient + i);
+  const uint32_t per_band = divide_up<uint32_t>(window.width, kSide);
+  const uint32_t band = patch / per_band;
+  const uint32_t left = patch % per_band * kSide;  // Within the window.
+  const uint32_t width = lesser(window.width - left, kSide);
+  const uint32_t height = lesser(window.height - band * kSide, kSide);
+  const auto x = static_cast<int32_t>(window.x + left);
+  const auto y = static_cast<int32_t>(window.y + band * kSide);
+  uint32_t* const words =
+      job.dense != nullptr ? nullptr : job.bands + job.offsets[row] + size_t{band} * window.width + left;
+  if (warp() == 0) shared.x.list(canvas.x, x, width);
+  if (warp() == 1) shared.y.list(canvas.y, y, height);
+  __syncthreads();
+  canvas.prototypes.plane.with_values([&](const auto& values) { shared.find_logits(canvas.prototypes, values); });
   __syncthreads();
 
-  uint32_t made = 0;
-  for (size_t at = first_word + threadIdx.x; at < words_of(window); at += size_t{launch.blocks_each} * kPaintThreads) {
-    if (++made % kWordsPerStopCheck == 0 && cuda::host_wants_stop(launch.stop)) return;
-    const int32_t x = window.x + static_cast<int32_t>(at % window.width);
-    const int32_t y = window.y + static_cast<int32_t>(at / window.width) * kBandRows;
-    const int32_t count = lesser(window.y + window.height - y, kBandRows);
-    const uint32_t word = canvas.prototypes.plane.with_values(
-        [&](const auto& values) { return word_at(canvas, values, coefficients, x, y, count); });
-    if (job.dense == nullptr) {
-      job.bands[job.offsets[row] + at] = word;
-      continue;
+  // Each warp takes a few lines of the patch: rows of a dense mask, or columns for words.
+  constexpr uint32_t kLines = kSide / (kThreads / kWarp);
+  const uint32_t first = warp() * kLines;
+  if (job.dense != nullptr) {
+    uint8_t* const corner = job.dense + row * canvas.area() + static_cast<size_t>(y) * canvas.x.pixels + x;
+    const Sample column = shared.x.samples[lane()];
+    for (uint32_t line = first; line < lesser(first + kLines, height) && lane() < width; ++line)
+      corner[size_t{line} * canvas.x.pixels + lane()] = shared.is_on(column, shared.y.samples[line]);
+  } else {
+    const Sample own = shared.y.samples[lesser(lane(), height - 1)];
+    uint32_t word = 0;
+#pragma unroll
+    for (uint32_t line = 0; line < kLines; ++line) {
+      const uint32_t bits =
+          ballot(shared.is_on(shared.x.samples[lesser(first + line, width - 1)], own) && lane() < height);
+      if (lane() == line) word = bits;
     }
-    uint8_t* pixel = job.dense + row * canvas.area() + static_cast<size_t>(y) * canvas.x.pixels + x;
-    for (int32_t bit = 0; bit < count; ++bit, pixel += canvas.x.pixels) *pixel = word >> bit & 1;
+    if (lane() < kLines && first + lane() < width) words[first + lane()] = word;
+  }
+}
+
+/// An image's blocks are shared out evenly among its detections.
+__global__ void __launch_bounds__(kThreads, 8) paint(const __grid_constant__ Launch<Job> launch) {
+  __shared__ Shared shared;
+  let_next_kernel_start();
+  const Job& job = launch.entries[blockIdx.x / launch.blocks_each];
+  const decoding::Prototypes& prototypes = job.canvas.prototypes;
+  await_previous_kernel();
+  const uint32_t rows = job.rows_in_use();
+  if (rows == 0) return;
+  const uint32_t blocks_per_row = greater(launch.blocks_each / rows, 1U);
+  uint32_t painted = 0;
+  for (uint32_t share = blockIdx.x % launch.blocks_each; share < rows * blocks_per_row; share += launch.blocks_each) {
+    const uint32_t row = share % rows;
+    const uint32_t anchor = job.anchors != nullptr ? static_cast<uint32_t>(job.anchors[row]) : row;
+    const Window window = job.canvas.window_of(job.boxes + size_t{4} * row);
+    const auto patches = static_cast<uint32_t>(bands_of(window)) * divide_up<uint32_t>(window.width, kSide);
+    if (share / rows >= patches) continue;
+    for (uint32_t i = threadIdx.x; i < prototypes.count; i += kThreads)
+      shared.coefficients[i] = job.coefficients.at(anchor, prototypes.first_coefficient + i);
+    for (uint32_t patch = share / rows; patch < patches; patch += blocks_per_row) {
+      paint_patch(job, row, window, patch, shared);
+      const bool asks = ++painted % kPatchesPerStopCheck == 0 && threadIdx.x == 0;
+      if (__syncthreads_or(asks && host_wants_stop(launch.stop)) != 0) return;
+    }
   }
 }
 
 }  // namespace
 
-cudaError_t launch_paint(const Launch& launch, uint32_t rows, cudaStream_t stream) {
-  return cuda::launch_kernel(paint, rows * launch.blocks_each, kPaintThreads, stream, launch);
+cudaError_t launch_paint(const Launch<Job>& launch, uint32_t blocks, cudaStream_t stream, Start start) {
+  return launch_kernel(paint, blocks, kThreads, stream, launch, start);
 }
 
 }  // namespace winnow::masking

@@ -66,8 +66,4 @@ size_t dense_bytes(size_t count, const ImageSize& size) {
       .about("masks");
 }
 
-void require_dense(const decoding::Request& request, const char* call) {
-  if (request.options().masks != MaskFormat::kDense) throw invalid_option("masks", " must be dense for ", call);
-}
-
 }  // namespace winnow::masking

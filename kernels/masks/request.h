@@ -21,7 +21,4 @@ void append_coefficients(const decoding::Request& request, size_t image, int64_t
 /// The bytes of `count` dense masks. Throws if no memory could hold them.
 size_t dense_bytes(size_t count, const ImageSize& size);
 
-/// Throws unless the masks are dense, which is all that `call` can give.
-void require_dense(const decoding::Request& request, const char* call);
-
 }  // namespace winnow::masking

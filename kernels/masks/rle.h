@@ -9,6 +9,11 @@ namespace winnow::masking {
 /// The columns to encode. An empty window counts as one, which writes the image's single run.
 WINNOW_SHARED int32_t rle_columns(const Window& window) { return greater(window.width, 1); }
 
+/// The room that the GPU first allows for a mask's bands, and as many bytes again for its RLE. Only noise takes more.
+WINNOW_SHARED size_t usual_rle_words(const Window& window) {
+  return words_of(window) + 2 * static_cast<size_t>(window.width) + 8;
+}
+
 /// Calls `visit(place)` for each run that ends in one column of a window, with the place of the pixel after it. The
 /// last column also ends the image's last run.
 template <class Visit>

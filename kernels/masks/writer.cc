@@ -42,7 +42,7 @@ MaskWriter::MaskWriter(const decoding::Request& request, std::span<Detections> i
         throw Error(Code::kResourceExhausted, concat("the masks have more than ", kMostPixels, " pixels"));
       if (format_ == MaskFormat::kCrops) bytes[image] += area_of(own);
       const size_t band_bytes = words_of(own) * sizeof(uint32_t);
-      const size_t held = band_bytes + usual_rle_room(own) + request.prototypes().count * sizeof(float);
+      const size_t held = 2 * usual_rle_words(own) * sizeof(uint32_t) + request.prototypes().count * sizeof(float);
       load_.scratch_bytes = holds_all_bands
                                 ? load_.scratch_bytes + held
                                 : std::max(load_.scratch_bytes, band_bytes + own.width * kScratchBytesPerColumn);
@@ -70,11 +70,20 @@ void MaskWriter::admit_load() const {
 
 void MaskWriter::admit_rle(size_t bytes) {
   if (!admit_) return;
-  load_.result_bytes += bytes;
-  unadmitted_bytes_ += bytes;
-  if (unadmitted_bytes_ < kRleBytesPerAdmission) return;
-  unadmitted_bytes_ = 0;
+  rle_bytes_ = bytes;
+  if (bytes < admitted_rle_bytes_ + kRleBytesPerAdmission) return;
+  load_.result_bytes += bytes - std::exchange(admitted_rle_bytes_, bytes);
   admit_load();
+}
+
+void MaskWriter::write_rle(std::span<const std::string_view> texts) {
+  size_t bytes = 0;
+  for (const std::string_view text : texts) bytes += text.size();
+  admit_rle(bytes);
+  for (Detections& image : images_) {
+    image.masks->rle = {texts.begin(), texts.begin() + std::ssize(image.indices)};
+    texts = texts.subspan(image.size());
+  }
 }
 
 void MaskWriter::write(size_t image, const std::function<const uint32_t*(size_t)>& bands_of, StopMeter& meter) {
@@ -91,7 +100,7 @@ void MaskWriter::write(size_t image, const std::function<const uint32_t*(size_t)
         for_each_run_end(bands, own, canvas(image), column,
                          [&](int64_t place) { ends.write(place, [&](char each) { text.push_back(each); }); });
         meter.spend(own.height);
-        admit_rle(text.size() - before);
+        admit_rle(rle_bytes_ + text.size() - before);
       }
     } else if (format_ == MaskFormat::kCrops) {
       masks.windows.push_back(own);

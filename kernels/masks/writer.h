@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <span>
+#include <string_view>
 
 #include "common/stop.h"
 #include "masks/request.h"
@@ -12,11 +13,6 @@ namespace winnow::masking {
 
 /// Writes a window's pixels as bytes, in rows that are `stride` apart.
 void unpack(const uint32_t* bands, const Window& window, uint8_t* first_pixel, size_t stride, StopMeter& meter);
-
-/// What the GPU first allows for a mask's RLE. Only noise takes more.
-inline size_t usual_rle_room(const Window& window) {
-  return words_of(window) * sizeof(uint32_t) + 8 * static_cast<size_t>(window.width) + 32;
-}
 
 /// Writes the masks of one call. Its arguments must outlive it.
 class MaskWriter {
@@ -31,11 +27,14 @@ class MaskWriter {
 
   MaskFormat format() const { return format_; }
 
-  /// Counts more bytes of RLE, which may be refused.
+  /// Counts the call's RLE as this long so far, which may be refused.
   void admit_rle(size_t bytes);
 
   /// `bands_of(row)` is called for each detection in turn. Without `admit`, threads may write different images at once.
   void write(size_t image, const std::function<const uint32_t*(size_t)>& bands_of, StopMeter& meter);
+
+  /// In place of `write`: the finished RLE of each detection of all images.
+  void write_rle(std::span<const std::string_view> texts);
 
  private:
   void admit_load() const;
@@ -45,7 +44,7 @@ class MaskWriter {
   const MaskFormat format_;
   std::vector<Canvas> canvases_;
   MaskLoad load_;
-  size_t unadmitted_bytes_ = 0;
+  size_t rle_bytes_ = 0, admitted_rle_bytes_ = 0;
 };
 
 }  // namespace winnow::masking

@@ -109,17 +109,21 @@ TEST_P(Exports, MasksOfManyCallsShareABatchAndOneThatIsRefusedFailsAlone) {
   EXPECT_GT(pixels, 1000);
 }
 
-TEST_P(Exports, DenseMasksCanStayOnTheDevice) {
+TEST_P(Exports, DetectionsAndDenseMasksCanStayOnTheDevice) {
   if (kind() != Target::Kind::kCudaResident || is_padded()) GTEST_SKIP() << "only detect_on_device leaves them there";
   Random random(18);
-  for (size_t tried = 0; tried < 6;) {
+  for (size_t tried = 0; tried < 18;) {
     Export given = any_export(random, Layout::kYolov8, 70, false);
     if (!given.input.prototypes) continue;
-    ++tried;
-    given.options.masks = MaskFormat::kDense;
+    given.options.masks = std::array{MaskFormat::kDense, MaskFormat::kRle, MaskFormat::kCrops}[tried++ % 3];
+    const bool is_dense = given.options.masks == MaskFormat::kDense;
+    const std::vector<Detections> images = detect(cpu(), {&given.input, &given.options});
     std::vector<uint8_t> expected;
-    for (const Detections& found : detect(cpu(), {&given.input, &given.options}))
-      expected.insert(expected.end(), found.masks->pixels.begin(), found.masks->pixels.end());
+    std::vector<int64_t> anchors;
+    for (const Detections& found : images) {
+      anchors.insert(anchors.end(), found.indices.begin(), found.indices.end());
+      if (is_dense) expected.insert(expected.end(), found.masks->pixels.begin(), found.masks->pixels.end());
+    }
     DeviceMemory memory;
     for_each_tensor(given.input, [&](TensorView& tensor) { tensor.elements = memory.upload(tensor.elements); });
     const DetectShape shape = shape_of(given.input, given.options);
@@ -134,7 +138,11 @@ TEST_P(Exports, DenseMasksCanStayOnTheDevice) {
                        memory.allocate<float>(rows * shape.keypoint_numbers),
                        memory.allocate<uint8_t>(mask_bytes)};
     };
-    detect_on_device(cuda(), {&given.input, &given.options}, place, nullptr);
+    const std::vector<PlacedImage> placed = detect_on_device(cuda(), {&given.input, &given.options}, place, nullptr);
+    ASSERT_EQ(placed.size(), images.size());
+    for (size_t i = 0; i < images.size(); ++i)
+      EXPECT_TRUE(placed[i].masks == (is_dense ? std::nullopt : images[i].masks));
+    EXPECT_TRUE(DeviceMemory::download(arrays.indices, anchors.size()) == anchors);
     EXPECT_TRUE(DeviceMemory::download(arrays.masks, expected.size()) == expected);
   }
 }

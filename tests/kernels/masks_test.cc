@@ -68,6 +68,41 @@ TEST_P(InstanceMasks, RleIsThatOfTheDenseMaskFromNoiseToNothing) {
   }
 }
 
+TEST_P(InstanceMasks, ManyAndLargeOnesAreTheCpus) {
+  if (is_padded()) GTEST_SKIP() << "padded calls give no RLE";
+  Random random(21);
+  for (size_t at = 0; at < cells_.size(); ++at)
+    cells_[at] = std::sin(at % kSide * 0.05F) + std::cos(at / kSide * 0.03F);
+  options_.nms.max_output = 2000;
+  // On both sides of the counts and sizes for which the GPU makes RLE without first asking the host.
+  for (const auto& [count, side] : {std::pair{1024, 600}, {1025, 600}, {3, 20'000}, {40, 20'000}}) {
+    std::vector<std::array<float, 4>> boxes;
+    for (int i = 0; i < count; ++i) {
+      const float x = random.between(0, 500);
+      const float y = random.between(0, 500);
+      boxes.push_back({x, y, x + random.between(0, 100), y + random.between(0, 100)});
+    }
+    describe(boxes, {side, side});
+    const Masks masks = masks_as(MaskFormat::kRle);
+    EXPECT_EQ(masks.rle.size(), count);
+    EXPECT_TRUE(masks == detect(cpu(), {&input_, &options_})[0].masks) << count << " at " << side;
+  }
+}
+
+TEST_P(InstanceMasks, ResidentRleIsMadeBeforeTheOnlyWait) {
+  if (kind() != Target::Kind::kCudaResident || is_padded()) GTEST_SKIP() << "other calls upload for their masks";
+  describe({{0, 0, 600, 600}, {10, 10, 200, 90}}, {1920, 1080});
+  int launches_when_admitted = 0;
+  const auto admit = [&](const MaskLoad&) { launches_when_admitted = cuda().last_batch().launches; };
+  EXPECT_EQ(run_detect({{&input_, &options_, {}, admit}})[0].value().at(0).masks.value().rle.size(), 2);
+  EXPECT_EQ(launches_when_admitted, cuda().last_batch().launches);
+
+  const auto refuse = [](const MaskLoad&) { throw Error(Code::kResourceExhausted, "too large"); };
+  const std::vector<DetectOutcome> outcomes = run_detect({{&input_, &options_, {}, refuse}, {&input_, &options_}});
+  EXPECT_THAT([&] { outcomes[0].value(); }, Fails(Code::kResourceExhausted, "too large"));
+  EXPECT_TRUE(outcomes[1].value() == detect(cpu(), {&input_, &options_}));
+}
+
 TEST_P(InstanceMasks, PinnedTensorsGiveTheSameThoughOnlyPartsGoUp) {
   if (kind() != Target::Kind::kCuda) GTEST_SKIP() << "only these calls upload";
   constexpr int64_t kAnchors = 2000;

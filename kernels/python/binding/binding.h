@@ -180,14 +180,21 @@ void bind_padded(nb::class_<Call>& type) {
       Call::kRunOnCpu(*Lease<CpuContext>(device), call.task(), padded_outputs(call, outputs), stop);
     });
   });
-  // The first address is the workspace's.
-  type.def("enqueue",
-           [](const Call& call, const std::vector<uintptr_t>& addresses, size_t bytes, int device, uintptr_t stream) {
-             const nb::gil_scoped_release released;
-             const Workspace workspace{pointer<void>(addresses.at(0)), bytes, device};
-             enqueue(call.task(), padded_outputs(call, std::span(addresses).subspan(1)), workspace,
-                     pointer<CUstream_st>(stream));
-           });
+  // `place()` gives the addresses of the outputs.
+  type.def("enqueue", [](const Call& call, const nb::callable& place, uintptr_t scratch, size_t bytes, int device,
+                         uintptr_t stream) {
+    const MakeOutputs make_outputs = [&] {
+      const nb::gil_scoped_acquire gil;
+      return padded_outputs(call, nb::cast<std::vector<uintptr_t>>(place()));
+    };
+    const nb::gil_scoped_release released;
+    const Workspace workspace{pointer<void>(scratch), bytes, device};
+    if constexpr (std::is_same_v<decltype(call.task()), PaddedDetectTask>) {
+      enqueue(call.task(), make_outputs, workspace, pointer<CUstream_st>(stream));
+    } else {  // NMS writes into its outputs from the start.
+      enqueue(call.task(), make_outputs(), workspace, pointer<CUstream_st>(stream));
+    }
+  });
 }
 
 }  // namespace winnow::python

@@ -58,10 +58,13 @@ nb::object masks_to_python(Masks masks, size_t count) {
   if (masks.format == MaskFormat::kDense)
     return nb::cast(to_numpy(std::move(masks.pixels), {count, height, width}, DType::kUInt8));
   nb::list each;
+  const nb::str size_key("size");
+  const nb::str counts_key("counts");
+  const std::array<nb::object, 2> size{nb::int_(height), nb::int_(width)};
   for (const std::string& counts : masks.rle) {
     nb::dict mask;
-    mask["size"] = std::array{height, width};
-    mask["counts"] = nb::str(counts.data(), counts.size());
+    mask[size_key] = size;
+    mask[counts_key] = nb::str(counts.data(), counts.size());
     each.append(mask);
   }
   if (masks.format == MaskFormat::kRle) return each;
@@ -108,7 +111,7 @@ nb::tuple detect_to_host(const PythonInput& given, const DetectOptions& options,
 }
 
 /// `place(rows, numbers a box, extras a box, bytes of masks)` gives the addresses of the first six of those, and of the
-/// masks. Returns the same counts, with the shape of an image's masks in place of them.
+/// dense masks. Returns the same counts, with the shape of an image's dense masks in place of them.
 nb::list detect_device(const PythonInput& given, const DetectOptions& options, const nb::callable& place, int device,
                        uintptr_t stream) {
   const DetectInput input = input_of(given);
@@ -122,7 +125,7 @@ nb::list detect_device(const PythonInput& given, const DetectOptions& options, c
   };
   nb::list counts;
   Warner warn;
-  for (const NmsCounts& image : interruptibly([&](const StopCheck& stop) {
+  for (PlacedImage& image : interruptibly([&](const StopCheck& stop) {
          return detect_on_device(*Lease<CudaContext>(device), {&input, &options}, make_room,
                                  pointer<CUstream_st>(stream), stop);
        })) {
@@ -131,7 +134,8 @@ nb::list detect_device(const PythonInput& given, const DetectOptions& options, c
       return nb::make_tuple(image.kept, shape.mask_sizes[index].height, shape.mask_sizes[index].width);
     };
     counts.append(nb::make_tuple(image.kept, image.truncated, image.dropped,
-                                 none_unless(input.prototypes.has_value(), mask_shape)));
+                                 image.masks ? masks_to_python(std::move(*image.masks), image.kept)
+                                             : none_unless(input.prototypes.has_value(), mask_shape)));
   }
   return counts;
 }

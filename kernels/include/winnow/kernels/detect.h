@@ -53,7 +53,8 @@ using DetectOutcome = Outcome<std::vector<Detections>>;
 /// noise.
 std::vector<DetectOutcome> detect(CudaContext& context, std::span<const DetectTask> tasks, const StopCheck& stop = {});
 
-/// The same for heads in device memory, after the work already on `stream`. The detections come to the host.
+/// The same for heads in device memory, after the work already on `stream`. The detections come to the host. RLE needs
+/// no wait of its own, unless the masks are very large, very many or noise.
 std::vector<DetectOutcome> detect_resident(CudaContext& context, std::span<const DetectTask> tasks, CudaStream stream,
                                            const StopCheck& stop = {});
 
@@ -71,10 +72,15 @@ struct DetectionArrays {
 /// Gives room for so many detections, and so many bytes of masks.
 using PlaceDetections = std::function<DetectionArrays(size_t, size_t)>;
 
-/// The same for one task, whose detections stay on the device. It waits for their number, calls `place` if there are
-/// images, and queues their writing on `stream`; the head must last until then. Throws on bad input,
-/// for a scene, and for masks that are not dense.
-std::vector<NmsCounts> detect_on_device(CudaContext& context, const DetectTask& task, const PlaceDetections& place,
-                                        CudaStream stream, const StopCheck& stop = {});
+/// What the host learns of an image whose detections stay on the device.
+struct PlacedImage : NmsCounts {
+  std::optional<Masks> masks;  ///< RLE or crops.
+};
+
+/// The same for one task, whose detections stay on the device, as do dense masks. It waits for their number, calls
+/// `place` if there are images, and queues their writing on `stream`; the head must last until then. Throws on bad
+/// input, and for a scene.
+std::vector<PlacedImage> detect_on_device(CudaContext& context, const DetectTask& task, const PlaceDetections& place,
+                                          CudaStream stream, const StopCheck& stop = {});
 
 }  // namespace winnow

@@ -5,6 +5,7 @@
 // bit. The rest are -1 in `indices` and `classes`, and 0 elsewhere.
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 
@@ -98,6 +99,13 @@ PaddedShape shape_of(const PaddedDetectTask& task);
 /// outlive the call.
 void enqueue(const PaddedNmsTask& task, const PaddedOutputs& outputs, const Workspace& workspace, CudaStream stream);
 void enqueue(const PaddedDetectTask& task, const PaddedOutputs& outputs, const Workspace& workspace, CudaStream stream);
+
+using MakeOutputs = std::function<PaddedOutputs()>;
+
+/// For a caller that allocates outputs for each call. `make_outputs` is called once most of the work is queued, so the
+/// GPU need not wait for it.
+void enqueue(const PaddedDetectTask& task, const MakeOutputs& make_outputs, const Workspace& workspace,
+             CudaStream stream);
 
 /// The same in host memory, on the calling thread.
 void nms_padded(CpuContext& context, const PaddedNmsTask& task, const PaddedOutputs& outputs,

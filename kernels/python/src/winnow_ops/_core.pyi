@@ -63,7 +63,9 @@ class _PaddedCall:
     def shape(self) -> tuple[int, ...]:
         """Images, rows of each, numbers a box, extras a box, the masks' height and width, and workspace bytes."""
     def run(self, outputs: Sequence[int], device: int, /) -> None: ...
-    def enqueue(self, workspace_and_outputs: Sequence[int], size: int, device: int, stream: int, /) -> None: ...
+    def enqueue(
+        self, place: Callable[[], Sequence[int]], workspace: int, size: int, device: int, stream: int, /
+    ) -> None: ...
 
 class PaddedDetect(_PaddedCall):
     def __init__(

@@ -135,10 +135,7 @@ def detect(
     )
     if library is None:
         return _on_host(given, settings, first, device_number(device, threads))
-    number = gpu_number(library, first, device)
-    if prototypes is not None and keywords.get("masks") != "dense":
-        return _through_host(library, number, given, settings)
-    return _on_device(library, number, given, settings, keywords)
+    return _on_device(library, gpu_number(library, first, device), given, settings, keywords)
 
 
 def detect_scene(
@@ -185,7 +182,7 @@ def _on_host(given: DetectInput, settings: _core.DetectOptions, like: Any, numbe
 
 
 def _through_host(library: Library, number: int, given: DetectInput, settings: _core.DetectOptions) -> list[Detections]:
-    """Runs a call on a GPU that the host must finish, as for scenes, RLE and crops, and uploads its results."""
+    """Runs a call on a GPU that the host must finish, as for a scene, and uploads its results."""
     arrays, counts = _core.detect_to_host(given, settings, number, library.stream(number))
     upload = functools.partial(library.from_host, device=number)
     return _split([None if each is None else upload(each) for each in arrays], counts, library.split, upload)
@@ -195,6 +192,7 @@ def _on_device(
     library: Library, number: int, given: DetectInput, settings: _core.DetectOptions, keywords: DetectKeywords
 ) -> list[Detections]:
     arrays: list[Any] = []
+    is_dense = keywords.get("masks") == "dense"
 
     def place(rows: int, numbers_per_box: int, extras_per_box: int, mask_bytes: int) -> list[int]:
         empty, column, points = library.empty, (rows,), keywords.get("keypoint_shape")
@@ -202,16 +200,17 @@ def _on_device(
         arrays.extend((empty(column, "int64", number), empty(column, "int64", number)))
         arrays.append(empty((rows, extras_per_box), "float32", number) if keywords["return_extras"] else None)
         arrays.append(None if points is None else empty((rows, *to_keypoint_shape(points)), "float32", number))
-        arrays.append(empty((mask_bytes,), "uint8", number) if keywords.get("masks") else None)
+        arrays.append(empty((mask_bytes,), "uint8", number) if is_dense else None)
         return [0 if each is None else library.address(each) for each in arrays]
 
     counts = _core.detect_device(given, settings, place, number, library.stream(number))
     if not counts:
         return []
     *fields, pixels = library.finished(number, arrays)
-    if pixels is not None:
-        pieces = split_rows(pixels, [math.prod(shape) for *_, shape in counts])
-        counts = [(*count[:3], piece.reshape(count[3])) for count, piece in zip(counts, pieces)]
+    if not is_dense:
+        return _split([*fields, None], counts, library.split, lambda crops: library.from_host(crops, number))
+    pieces = split_rows(pixels, [math.prod(shape) for *_, shape in counts])
+    counts = [(*count[:3], piece.reshape(count[3])) for count, piece in zip(counts, pieces)]
     return _split([*fields, None], counts, library.split, lambda masks: masks)
 
 

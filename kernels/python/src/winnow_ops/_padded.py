@@ -215,9 +215,16 @@ def _run(
 ) -> Sequence[Any]:
     if library is not None:
         number = gpu_number(library, first, device)
-        arrays = [make() for make in _makers(library, number, shape, optional)]
-        call.enqueue([*map(library.address, arrays)], shape[-1], number, library.stream(number))
-        return library.finished(number, arrays)[1:]
+        make_workspace, *makers = _makers(library, number, shape, optional)
+        workspace = make_workspace()
+        arrays: list[Any] = []
+
+        def place() -> list[int]:
+            arrays.extend([make() for make in makers])
+            return [*map(library.address, arrays)]
+
+        call.enqueue(place, library.address(workspace), shape[-1], number, library.stream(number))
+        return library.finished(number, arrays)
 
     if device_number(device) != CPU:
         raise Error("a padded call runs where its arrays lie; move them to the GPU, or leave device out")
