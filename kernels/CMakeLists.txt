@@ -82,7 +82,6 @@ if(WINNOW_HAS_CUDA)
     nms/cuda_enqueue.cc
     nms/cuda_matrix.cu
     nms/cuda_padded.cu
-    nms/cuda_small.cu
     nms/cuda_soften.cu
     nms/cuda_upright_iou.cu
     reduce/cuda.cc

@@ -23,6 +23,9 @@ struct ImageReport {
 struct Share {
   uint32_t first = 0;
   uint32_t step = 1;
+
+  /// For a second short loop, so that other threads take it than took the first.
+  WINNOW_SHARED Share reversed() const { return {step - 1 - first, step}; }
 };
 
 /// Sets `array[from, end)`, if there is an array.
@@ -32,16 +35,23 @@ WINNOW_SHARED void fill(T* array, size_t from, size_t end, T value, Share share)
   for (size_t at = from + share.first; at < end; at += share.step) array[at] = value;
 }
 
-/// Writes an image's report, and pads its rows past those kept.
-WINNOW_SHARED void report_and_pad(const PaddedOutputs& out, const PaddedShape& shape, size_t image,
-                                  const ImageReport& report, Share share) {
-  fill(out.counts, image, image + 1, int64_t{report.kept}, share);
-  fill(out.status, image, image + 1, report.status, share);
-  fill(out.details, image, image + 1, report.detail, share);
-  fill(out.truncated, image, image + 1, report.truncated, share);
-  fill(out.dropped, image, image + 1, report.dropped, share);
-  fill(out.warnings, image, image + 1, report.warnings, share);
-  const size_t from = image * shape.max_output + report.kept;
+/// For one thread.
+WINNOW_SHARED void write_report(const PaddedOutputs& out, size_t image, const ImageReport& report) {
+  const auto set = [image](auto* array, auto value) {
+    if (array != nullptr) array[image] = value;
+  };
+  set(out.counts, report.kept);
+  set(out.status, report.status);
+  set(out.details, report.detail);
+  set(out.truncated, report.truncated);
+  set(out.dropped, report.dropped);
+  set(out.warnings, report.warnings);
+}
+
+/// Fills an image's rows past those kept.
+WINNOW_SHARED void pad_rows(const PaddedOutputs& out, const PaddedShape& shape, size_t image, uint32_t kept,
+                            Share share) {
+  const size_t from = image * shape.max_output + kept;
   const size_t end = (image + 1) * shape.max_output;
   fill(out.indices, from, end, int64_t{-1}, share);
   fill(out.classes, from, end, int64_t{-1}, share);

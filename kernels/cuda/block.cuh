@@ -25,12 +25,12 @@ struct Uninitialised {
   __device__ T& value() { return *reinterpret_cast<T*>(bytes); }
 };
 
-/// Copies a struct, each thread one word of it. A barrier must follow.
+/// Copies a struct, each thread from `first_thread` on one word of it. A barrier must follow.
 template <class T>
-__device__ void copy_in_block(const T& source, T& target) {
+__device__ void copy_in_block(const T& source, T& target, uint32_t first_thread = 0) {
   static_assert(alignof(T) == sizeof(uint64_t) && sizeof(T) <= 128 * sizeof(uint64_t));
-  if (threadIdx.x < sizeof(T) / sizeof(uint64_t))
-    reinterpret_cast<uint64_t*>(&target)[threadIdx.x] = reinterpret_cast<const uint64_t*>(&source)[threadIdx.x];
+  if (const uint32_t word = threadIdx.x - first_thread; word < sizeof(T) / sizeof(uint64_t))
+    reinterpret_cast<uint64_t*>(&target)[word] = reinterpret_cast<const uint64_t*>(&source)[word];
 }
 
 /// What the lane `distance` above holds, for any plain type. Lanes near the top get their own value.

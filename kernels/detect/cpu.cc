@@ -159,7 +159,8 @@ void detect_padded(CpuContext& context, const PaddedDetectTask& task, const Padd
     } catch (const ImageError& error) {
       report = error.report;
     }
-    report_and_pad(outputs, shape, image, report, {});
+    write_report(outputs, image, report);
+    pad_rows(outputs, shape, image, report.kept, {});
     if (task.input->prototypes) masking::add_padded_masks(request, image, outputs, shape, own_stop);
   });
 }

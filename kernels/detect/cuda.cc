@@ -45,7 +45,7 @@ bool has_masks_for_host(const Request& request, bool stays_on_device) {
 
 /// Asks for room, and queues the writing of the detections that `plan` found there.
 void place_detections(const PlaceDetections& place, const Request& request, std::span<const NmsCounts> counts,
-                      Plan plan, cuda::Queue& queue) {
+                      const Plan& plan, cuda::Queue& queue) {
   const bool has_dense_masks = request.input().prototypes && !has_masks_for_host(request, true);
   std::vector<size_t> rows;
   size_t mask_bytes = 0;
@@ -56,15 +56,15 @@ void place_detections(const PlaceDetections& place, const Request& request, std:
   const size_t all_rows = std::reduce(rows.begin(), rows.end());
   const DetectionArrays arrays = place(all_rows, mask_bytes);
   if (all_rows == 0) return;
-  plan.joined = {.indices = arrays.indices,
-                 .boxes = arrays.boxes,
-                 .scores = arrays.scores,
-                 .classes = arrays.classes,
-                 .extras = arrays.extras,
-                 .keypoints = arrays.keypoints,
-                 .masks = arrays.masks};
-  queue.launched(launch_finish(plan, queue.stream(), cuda::Start::kInOrder));
-  if (has_dense_masks) masking::enqueue_dense(request, plan.joined, rows, queue);
+  const PaddedOutputs outputs{.indices = arrays.indices,
+                              .boxes = arrays.boxes,
+                              .scores = arrays.scores,
+                              .classes = arrays.classes,
+                              .extras = arrays.extras,
+                              .keypoints = arrays.keypoints,
+                              .masks = arrays.masks};
+  queue.launched(launch_join({plan, outputs}, queue.stream()));
+  if (has_dense_masks) masking::enqueue_dense(request, outputs, rows, queue);
 }
 
 class Detector {

@@ -1,14 +1,18 @@
-// The kernel `finish`: each block looks up one image's detections, and reports its status.
+// The kernels `finish` and `join`, with a block for each image.
 
-#include "cuda/block.cuh"
 #include "detect/cuda_launch.h"
+#include "nms/cuda_small.cuh"
 
 namespace winnow::decoding {
 namespace {
 
 using namespace cuda;
 
-constexpr uint32_t kThreads = 512;
+constexpr uint32_t kJoinThreads = 512;
+/// That stay on after a small frame's NMS. Extras and keypoints are many more numbers to copy.
+constexpr uint32_t kLeastThreads = 256, kLeastThreadsForColumns = 512;
+/// A short answer is written by the first and the last warps, so this one is free.
+constexpr uint32_t kReportingWarp = 3;
 
 /// Of several faults, it reports the one that the CPU would meet first.
 __device__ ImageReport report_of(const Part& part, uint32_t within, const ImageState& state,
@@ -26,47 +30,63 @@ __device__ ImageReport report_of(const Part& part, uint32_t within, const ImageS
           static_cast<int64_t>(census.dropped + state.dropped)};
 }
 
-/// The whole block must call it.
-__device__ uint32_t kept_by_earlier_images(const Plan& plan) {
-  __shared__ uint32_t warp_counts[kThreads / kWarp];
-  uint32_t share = 0;
-  for (uint32_t image = threadIdx.x; image < blockIdx.x; image += kThreads) share += plan.summaries[image].kept;
-  return block_sum<kThreads / kWarp>(share, warp_counts).total;
+__device__ Kept kept_of(const Part& part, uint32_t within, uint32_t count) {
+  const suppression::Frame frame = part.frame.nth(within, part.most_kept);
+  return {frame.indices, frame.boxes, frame.scores, count};
 }
 
-__global__ void __launch_bounds__(kThreads) finish(const __grid_constant__ Plan plan) {
+__global__ void __launch_bounds__(suppression::kSmallRows) finish(const __grid_constant__ Plan plan) {
   __shared__ Uninitialised<Part> shared_part;
   Part& part = shared_part.value();
   let_next_kernel_start();
   copy_in_block(plan.part_of(blockIdx.x, &Part::first_image), part);
-  __syncthreads();
-  const uint32_t within = blockIdx.x - part.first_image;
-  const suppression::Frame frame = part.frame.nth(within, part.most_kept);
-  const Share share{threadIdx.x, kThreads};
-
   await_previous_kernel();
+  const uint32_t threads = suppression::answer_small_frame(
+      plan.intake.frames[blockIdx.x], plan.copies_columns ? kLeastThreadsForColumns : kLeastThreads);
+  if (threadIdx.x >= threads) return;
+
+  const uint32_t within = blockIdx.x - part.first_image;
+  const uint32_t image = part.first_in_call + within;
   const ImageState state = plan.states[blockIdx.x];
   ImageReport report = report_of(part, within, state, suppression::Summary(plan.summaries[blockIdx.x]));
-  const Kept kept{frame.indices, frame.boxes, frame.scores, report.kept};
-  // Only the first thread writes the report.
-  const uint32_t clues = warp() == 0 ? part.images.clues_at(part.first_in_call + within, kept, lane()) : 0;
-  const bool joins = plan.joined.indices != nullptr;
-  const PaddedOutputs outputs = joins ? plan.joined : part.outputs;
-  if (outputs.indices != nullptr) {
-    part.images.write_detections(part.first_in_call + within, part.candidates_of(within), kept, outputs,
-                                 joins ? kept_by_earlier_images(plan) : within * part.shape.max_output, share);
+  const Kept kept = kept_of(part, within, report.kept);
+  const Share share{threadIdx.x, threads};
+  if (warp() == kReportingWarp) {
+    if (report.status == ImageStatus::kOk)
+      report.warnings = part.images.suspicion.warnings(warp_or(part.images.clues_at(image, kept, lane())));
+    if (lane() == 0 && part.outcomes != nullptr) part.outcomes[within] = {report, state.candidates};
+    if (lane() == 0 && part.outcomes == nullptr) write_report(part.outputs, within, report);
   }
-  if (joins) return;
-  if (warp() == 0 && report.status == ImageStatus::kOk)
-    report.warnings = part.images.suspicion.warnings(warp_or(clues));
-  if (part.outcomes == nullptr) return report_and_pad(outputs, part.shape, within, report, share);
-  if (threadIdx.x == 0) part.outcomes[within] = {report, state.candidates};
+  if (part.outputs.indices == nullptr) return;
+  part.images.write_detections(image, part.candidates_of(within), kept, part.outputs, within * part.shape.max_output,
+                               share);
+  if (part.outcomes == nullptr) pad_rows(part.outputs, part.shape, within, report.kept, share);
+}
+
+/// Every image must be answered.
+__global__ void __launch_bounds__(kJoinThreads) join(const __grid_constant__ Joining joining) {
+  __shared__ Uninitialised<Part> shared_part;
+  __shared__ uint32_t warp_counts[kJoinThreads / kWarp];
+  const Plan& plan = joining.plan;
+  Part& part = shared_part.value();
+  copy_in_block(plan.part_of(blockIdx.x, &Part::first_image), part);
+  const uint32_t count = plan.summaries[blockIdx.x].kept;
+  uint32_t earlier = 0;
+  for (uint32_t image = threadIdx.x; image < blockIdx.x; image += kJoinThreads) earlier += plan.summaries[image].kept;
+  const uint32_t first_row = block_sum<kJoinThreads / kWarp>(earlier, warp_counts).total;
+  const uint32_t within = blockIdx.x - part.first_image;
+  part.images.write_detections(part.first_in_call + within, part.candidates_of(within), kept_of(part, within, count),
+                               joining.outputs, first_row, {threadIdx.x, kJoinThreads});
 }
 
 }  // namespace
 
 cudaError_t launch_finish(const Plan& plan, cudaStream_t stream, Start start) {
-  return launch_kernel(finish, plan.image_count, kThreads, stream, plan, start);
+  return launch_kernel(finish, plan.image_count, suppression::kSmallRows, stream, plan, start);
+}
+
+cudaError_t launch_join(const Joining& joining, cudaStream_t stream) {
+  return launch_kernel(join, joining.plan.image_count, kJoinThreads, stream, joining);
 }
 
 }  // namespace winnow::decoding

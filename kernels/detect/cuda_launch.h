@@ -14,5 +14,6 @@ cudaError_t launch_prepare(const Plan& plan, cudaStream_t stream);
 cudaError_t launch_select(const Plan& plan, cudaStream_t stream, cuda::Start start);
 cudaError_t launch_trim(const Plan& plan, cudaStream_t stream, cuda::Start start);
 cudaError_t launch_finish(const Plan& plan, cudaStream_t stream, cuda::Start start);
+cudaError_t launch_join(const Joining& joining, cudaStream_t stream);
 
 }  // namespace winnow::decoding

@@ -4,6 +4,7 @@
 #include "cuda/block.cuh"
 #include "detect/box_coding.h"
 #include "detect/cuda_launch.h"
+#include "nms/cuda_intake.cuh"
 
 namespace winnow::decoding {
 namespace {
@@ -24,7 +25,7 @@ constexpr uint64_t kRunningCount = uint64_t{1} << 63;  ///< Of the block and all
 __global__ void __launch_bounds__(kPrepareThreads) prepare(const __grid_constant__ Plan plan) {
   let_next_kernel_start();
   const uint32_t index = blockIdx.x * kPrepareThreads + threadIdx.x;
-  if (index == 0) plan.control->reset();
+  if (index == 0) plan.intake.control->reset();
   if (index < plan.block_count) plan.block_sums[index] = 0;
   if (index >= plan.image_count) return;
   const Part& part = plan.part_of(index, &Part::first_image);
@@ -32,7 +33,9 @@ __global__ void __launch_bounds__(kPrepareThreads) prepare(const __grid_constant
   suppression::Frame frame = part.frame.nth(index - part.first_image, part.most_kept);
   candidates.point(frame.input);
   frame.summary = plan.summaries + index;
-  plan.frames[index] = frame;
+  frame.input.rows = 0;
+  frame.first_chunk = suppression::kNone;
+  plan.intake.frames[index] = frame;
   plan.states[index] = {0, kNoRefusal, false, 0, kNoRefusal};
 }
 
@@ -177,7 +180,7 @@ __global__ void __launch_bounds__(kAnchorsPerBlock, 2) select(const __grid_const
     }
     if (lane() == 0 && is_last) {
       plan.states[image].candidates = through;
-      plan.frames[image].input.rows = through <= part.capacity ? static_cast<uint32_t>(through) : 0;
+      if (through <= part.capacity) enter_frame(plan.intake, image, part.frame, static_cast<uint32_t>(through));
     }
   }
   __syncthreads();

@@ -5,6 +5,7 @@
 #include "cuda/block.cuh"
 #include "detect/box_coding.h"
 #include "detect/cuda_launch.h"
+#include "nms/cuda_intake.cuh"
 
 namespace winnow::decoding {
 namespace {
@@ -149,7 +150,7 @@ __global__ void __launch_bounds__(kThreads) trim(const __grid_constant__ Plan pl
   copy_in_block(part.frame.input, shared.input);
   const uint32_t rows = Trimmer(part.images, part.first_in_call + within, state, shared)
                             .run(part.candidates_of(within), part.frame.max_candidates);
-  if (threadIdx.x == 0) plan.frames[blockIdx.x].input.rows = rows;
+  if (threadIdx.x == 0) enter_frame(plan.intake, blockIdx.x, part.frame, rows);
 }
 
 }  // namespace

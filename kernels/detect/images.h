@@ -3,6 +3,8 @@
 // The images of one call, on either device: where each one's head and size are, and the last stage, which looks up what
 // NMS kept and maps it to the source image.
 
+#include <optional>
+
 #include "common/padding.h"
 #include "detect/head.h"
 #include "detect/source_image.h"
@@ -117,28 +119,40 @@ struct Images {
       if (out.classes != nullptr) out.classes[first_row + place] = label;
     }
 
-    const auto numbers = static_cast<uint32_t>(numbers_per_box(first.format));
-    const ImageSize own = size_of(image);
-    const bool moves = own.width != 0 || has_transforms();
-    const Fit to_image = moves ? fit(image, own) : Fit(Transform{});
-    for (uint32_t at = share.first; at < kept.count * numbers; at += share.step) {
-      const float number = kept.boxes[at];
-      out.boxes[first_row * numbers + at] = moves ? to_image.undo(number, at % numbers, numbers == 5) : number;
-    }
+    write_boxes(image, kept, out.boxes, first_row, share.reversed());
 
     const Columns& columns = first.columns;
     copy_columns(image, candidates, kept, columns.first_extra, columns.extras, out.extras, first_row, share,
                  [](float number, uint32_t /*column*/) { return number; });
+    if (columns.keypoints == 0) return;
+    const std::optional<Fit> to_image = fit_if_any(image);
     copy_columns(image, candidates, kept, columns.first_keypoint, columns.keypoints * columns.numbers_per_keypoint,
                  out.keypoints, first_row, share, [&](float number, uint32_t column) {
                    const uint32_t axis = column % columns.numbers_per_keypoint;
                    if (axis == 2 || std::isnan(number)) return number;
                    const float place = number * unit_of(image, axis);
-                   return moves ? to_image.undo_place(place, axis) : place;
+                   return to_image ? to_image->undo_place(place, axis) : place;
                  });
   }
 
  private:
+  WINNOW_SHARED std::optional<Fit> fit_if_any(size_t image) const {
+    const ImageSize own = size_of(image);
+    if (own.width == 0 && !has_transforms()) return std::nullopt;
+    return fit(image, own);
+  }
+
+  WINNOW_SHARED void write_boxes(size_t image, const Kept& kept, float* out, size_t first_row, Share share) const {
+    const bool is_rotated = first.format == BoxFormat::kCxcywha;
+    const uint32_t numbers = is_rotated ? 5 : 4;
+    if (share.first >= kept.count * numbers) return;
+    const std::optional<Fit> to_image = fit_if_any(image);
+    for (uint32_t at = share.first; at < kept.count * numbers; at += share.step) {
+      const float number = kept.boxes[at];
+      out[first_row * numbers + at] = to_image ? to_image->undo(number, at % numbers, is_rotated) : number;
+    }
+  }
+
   /// Writes `convert(number, column)` for `count` columns of each detection. Only a head in one tensor has such
   /// columns, so its first level reaches all anchors.
   template <class Convert>

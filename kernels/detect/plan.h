@@ -5,8 +5,10 @@
 //   prepare   zeroes the counters, and describes each image's frame to NMS
 //   select    decodes the head, and writes each image's candidates in the order of their anchors
 //   trim      only with `max_candidates`: cuts an image that is past its capacity down to its best candidates
-//   NMS       an unsized plan of nms/plan.h
-//   finish    looks up what was kept, maps it to the source image, and reports
+//   NMS       the phases of an unsized plan of nms/plan.h, which have work only if an image has many candidates
+//   finish    suppresses a small frame, looks up what was kept, maps it to the source image, and reports
+//
+// Once the host knows the counts, `join` may write the detections of all images again, end to end.
 
 #include "detect/images.h"
 #include "nms/plan.h"
@@ -72,13 +74,11 @@ struct Plan {
   const Part* parts;  ///< In device memory: all of them, if there are several.
   uint32_t part_count, image_count, block_count;
   bool trims;
+  bool copies_columns;   ///< A part has extras or keypoints.
   uint64_t* block_sums;  ///< A word for each block of select.
   ImageState* states;
   suppression::Summary* summaries;
-  suppression::Frame* frames;
-  suppression::Control* control;
-  /// If it has indices, finish does nothing but write the detections of all images there, end to end.
-  PaddedOutputs joined;
+  suppression::Intake intake;
 
   /// The part that holds an image or a block: `first_of_part` is `first_image` or `first_block`.
   WINNOW_SHARED const Part& part_of(uint32_t index, uint32_t Part::*first_of_part) const {
@@ -89,6 +89,11 @@ struct Plan {
     }
     return *found;
   }
+};
+
+struct Joining {
+  Plan plan;
+  PaddedOutputs outputs;
 };
 
 }  // namespace winnow::decoding

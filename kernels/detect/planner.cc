@@ -50,6 +50,7 @@ Plans plan_parts(std::span<const PartTask> tasks, NmsStrategy strategy, MemoryPl
     plan.image_count += parts.back().count;
     plan.block_count += parts.back().count * parts.back().blocks_each;
     plan.trims |= task.trims;
+    plan.copies_columns |= request.shape().extras + request.shape().keypoint_numbers > 0;
   }
 
   const suppression::Plan nms_plan = nms.plan_unsized();
@@ -59,8 +60,7 @@ Plans plan_parts(std::span<const PartTask> tasks, NmsStrategy strategy, MemoryPl
   plan.block_sums = memory.take<uint64_t>(plan.block_count);
   plan.states = memory.take<ImageState>(plan.image_count);
   plan.summaries = memory.take<suppression::Summary>(plan.image_count);
-  plan.frames = nms_plan.frame_table;
-  plan.control = nms_plan.control;
+  plan.intake = nms_plan.intake();
   return {plan, nms_plan};
 }
 

@@ -27,7 +27,6 @@ void suppression::enqueue(Plan plan, const cuda::Signals& signals, cuda::Queue& 
     queue.launched(launch(plan, std::min(plan.schedule.task_count, resident), queue.stream(), device.earliest_start));
   };
 
-  if (!plan.is_sized()) queue.launched(launch_small_frames(plan, queue.stream(), cuda::device_traits().earliest_start));
   if (!plan.features.softens) return run(Stage::kWhole);
   run(Stage::kBeforeSoft);
   queue.launched(launch_soften(plan, cuda::device_traits().multiprocessors, queue.stream()));

@@ -7,7 +7,8 @@
 
 namespace winnow::suppression {
 
-/// Queues all of a plan. A sized one uses `signals.progress`; an unsized one has its own, and gives no `ended`.
+/// Queues a plan. A sized one uses `signals.progress`. An unsized one has its own, gives no `ended`, and leaves its
+/// small frames to the caller's next kernel (cuda_small.cuh).
 void enqueue(Plan plan, const cuda::Signals& signals, cuda::Queue& queue);
 
 /// Launches the kernel of phases. `Rule`, from rules.h, must cover every frame of the plan.
@@ -15,7 +16,6 @@ template <class Rule, bool kOnlySized>
 cudaError_t launch_steps(const Plan& plan, uint32_t blocks, cudaStream_t stream, cuda::Start start);
 cudaError_t launch_matrix(const Plan& plan, cudaStream_t stream);
 cudaError_t launch_soften(const Plan& plan, uint32_t multiprocessors, cudaStream_t stream);
-cudaError_t launch_small_frames(const Plan& plan, cudaStream_t stream, cuda::Start start);
 cudaError_t launch_prepare(const PaddedPlan& plan, cudaStream_t stream);
 cudaError_t launch_finish(const PaddedPlan& plan, cudaStream_t stream, cuda::Start start);
 

@@ -63,9 +63,7 @@ std::pair<PaddedPlan, Plan> plan_padded(const PaddedNmsTask& task, const PaddedF
       {{task.first, task.options}, task.strides, out.indices, out.keeper, out.boxes, out.scores, out.overlap},
       frames.gives_boxes, task.frames);
   const Plan plan = planner.plan_unsized();
-  return {{frames, first, plan.frame_table, plan.control, memory.take<Summary>(task.frames),
-           memory.take<int64_t>(task.frames)},
-          plan};
+  return {{frames, first, plan.intake(), memory.take<Summary>(task.frames), memory.take<int64_t>(task.frames)}, plan};
 }
 
 }  // namespace suppression

@@ -48,7 +48,8 @@ struct PaddedFrames {
             : ImageReport{ImageStatus::kOk, 0, summary.kept, summary.truncated != 0, census.dropped, summary.warnings};
     for (uint32_t place = share.first; place < report.kept; place += share.step)
       copy_row(input, frame * shape.max_output + place);
-    report_and_pad(outputs, shape, frame, report, share);
+    if (share.reversed().first == 0) write_report(outputs, frame, report);
+    pad_rows(outputs, shape, frame, report.kept, share);
     const size_t unanswered = frame * rows + (report.status == ImageStatus::kOk ? input.rows : 0);
     fill(outputs.keeper, unanswered, (frame + 1) * rows, int64_t{-1}, share);
     fill(outputs.overlap, unanswered, (frame + 1) * rows, 0.0F, share);
@@ -74,8 +75,7 @@ PaddedFrames padded_frames(const PaddedNmsTask& task, const PaddedOutputs& outpu
 struct PaddedPlan {
   PaddedFrames frames;
   Frame first;
-  Frame* frame_table;
-  Control* control;
+  Intake intake;
   Summary* summaries;
   int64_t* counts;  ///< The caller's counts, read once, so that all kernels agree on them.
 };

@@ -153,6 +153,14 @@ struct Control {
   }
 };
 
+/// What the kernel that learns a frame's rows needs, to enter it in an unsized plan.
+struct Intake {
+  Frame* frames;
+  Control* control;
+  uint32_t small_rows;
+  Features features;
+};
+
 /// A plan is sized if the host knows each frame's rows. An unsized one has room for the most that they can be.
 struct Plan {
   static constexpr uint32_t kInlineFrames = 4;
@@ -171,6 +179,7 @@ struct Plan {
   Frame* frame_table;  ///< In device memory. Null if the frames travel with the launch, below.
   Frame inline_frames[kInlineFrames];
 
+  Intake intake() const { return {frame_table, control, small_rows, features}; }
   WINNOW_SHARED bool is_sized() const { return control == nullptr; }
   WINNOW_SHARED const Frame* frames() const { return frame_table != nullptr ? frame_table : inline_frames; }
 };

@@ -28,11 +28,18 @@ def split_rows(array: Any, rows: Sequence[int]) -> Sequence[Any]:
     return [array[end - count : end] for count, end in zip(rows, itertools.accumulate(rows))]
 
 
+def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    """In elements."""
+    return tuple(math.prod(max(extent, 1) for extent in shape[axis + 1 :]) for axis in range(len(shape)))
+
+
 class Library:
     """One array library. These defaults suit one that follows NumPy and DLPack."""
 
     name: str
     module: Any
+    #: `view(buffer, shape, strides, start)` is a piece of a flat array. None unless that is cheaper than allocating.
+    view: Callable[[Any, tuple[int, ...], tuple[int, ...], int], Any] | None = None
 
     def owns(self, array: object) -> bool:
         raise NotImplementedError
@@ -122,6 +129,7 @@ class Torch(Library):
         # torch's compiler allocates with this, in half the time of torch.empty. It knows only the current device.
         guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
         self._empty_strided = getattr(guards, "_empty_strided_cuda", None)
+        self.view = getattr(guards, "_reinterpret_tensor", None)
 
     def owns(self, array: object) -> bool:
         return isinstance(array, self._tensor)
@@ -135,8 +143,7 @@ class Torch(Library):
             return functools.partial(
                 torch.empty, shape, dtype=getattr(torch, dtype), device=torch.device("cuda", device)
             )
-        strides = tuple(math.prod(max(extent, 1) for extent in shape[axis + 1 :]) for axis in range(len(shape)))
-        return functools.partial(self._empty_strided, tuple(shape), strides, getattr(torch, dtype))
+        return functools.partial(self._empty_strided, tuple(shape), contiguous_strides(shape), getattr(torch, dtype))
 
     def from_host(self, array: Any, device: int) -> Any:
         return self.module.from_numpy(array).cuda(device, non_blocking=True)  # CUDA stages it before returning.

@@ -16,6 +16,7 @@ from ._gpu import Library, library_on_gpu, torch_for
 from ._heads import detect_input, first_array
 from ._keywords import DetectKeywords, NmsKeywords
 from ._options import detect_options, nms_options
+from ._outputs import Outputs, are_apart
 from ._tiles import tiles_of
 from ._values import to_int64, to_keypoint_shape
 
@@ -144,9 +145,9 @@ def optional_detect_outputs(
 
 def padded_detections(outputs: Sequence[Any], options: Mapping[str, Any]) -> PaddedDetections:
     """The result, from a list of outputs that lacks the optional ones which were not asked for."""
-    always, rest = list(outputs[:10]), list(outputs[10:])
-    if not rest:
-        return PaddedDetections(*always)
+    if len(outputs) == 10:
+        return PaddedDetections(*outputs)
+    always, rest = outputs[:10], list(outputs[10:])
     asked = options.get("return_extras"), options.get("keypoint_shape") is not None, options.get("masks")
     return PaddedDetections(*always, *[rest.pop(0) if each else None for each in asked])
 
@@ -215,16 +216,12 @@ def _run(
 ) -> Sequence[Any]:
     if library is not None:
         number = gpu_number(library, first, device)
-        make_workspace, *makers = _makers(library, number, shape, optional)
+        make_workspace, layout = _allocators(library, number, shape, optional, are_apart())
         workspace = make_workspace()
-        arrays: list[Any] = []
-
-        def place() -> list[int]:
-            arrays.extend([make() for make in makers])
-            return [*map(library.address, arrays)]
-
+        buffers: list[Any] = []
+        place = functools.partial(layout.allocate, buffers)
         call.enqueue(place, library.address(workspace), shape[-1], number, library.stream(number))
-        return library.finished(number, arrays)
+        return library.finished(number, layout.arrays_in(buffers))
 
     if device_number(device) != CPU:
         raise Error("a padded call runs where its arrays lie; move them to the GPU, or leave device out")
@@ -235,9 +232,9 @@ def _run(
 
 
 @functools.lru_cache(maxsize=256)
-def _makers(
-    library: Library, device: int, shape: tuple[int, ...], optional: _OptionalOutputs
-) -> list[Callable[[], Any]]:
-    """Functions that allocate the workspace, and then each output."""
+def _allocators(
+    library: Library, device: int, shape: tuple[int, ...], optional: _OptionalOutputs, apart: bool
+) -> tuple[Callable[[], Any], Outputs]:
+    """For the workspace, and for the outputs."""
     types = output_types(shape[0], shape[1], shape[2], optional)
-    return [library.maker(*each, device) for each in ((shape[-1:], "uint8"), *types)]
+    return library.maker(shape[-1:], "uint8", device), Outputs(library, device, types, apart)

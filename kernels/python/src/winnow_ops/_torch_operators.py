@@ -13,6 +13,7 @@ import torch.utils._pytree
 
 from . import _torch_shapes as shapes
 from ._nms import nms
+from ._outputs import with_outputs_apart
 from ._padded import PaddedDetections, PaddedNmsResult, detect_padded, nms_padded
 from ._reduce import reduce
 from ._torch_options import DETECT_PADDED, NMS, NMS_PADDED, REDUCE, from_operator, schema_of
@@ -32,14 +33,14 @@ def _nms_padded(
     boxes: Any, scores: Any, classes: Any, counts: Any, offsets: Any = None, rows: Any = None, /, **keywords: Any
 ) -> list[Any]:
     tiles = _given(tile_offsets=offsets, tile_rows=rows)
-    return _present(nms_padded(boxes, scores, classes=classes, counts=counts, **tiles, **keywords))
+    return _present(with_outputs_apart(nms_padded, boxes, scores, classes=classes, counts=counts, **tiles, **keywords))
 
 
 def _detect_padded(
     head: Any, layout: str, scores: Any, sizes: Any, priors: Any = None, prototypes: Any = None, /, **keywords: Any
 ) -> list[Any]:
     arrays = _given(scores=scores, image_wh=sizes, priors=priors, prototypes=prototypes)
-    return _present(detect_padded(head, layout, **arrays, **keywords))
+    return _present(with_outputs_apart(detect_padded, head, layout, **arrays, **keywords))
 
 
 def _reduce(x: Any, op: str, /, **keywords: Any) -> list[Any]:

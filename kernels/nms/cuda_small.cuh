@@ -1,17 +1,19 @@
-// The first kernel of an unsized plan, a block a frame. It answers a small frame with plain options whole, in shared
-// memory, where no step waits for another block. Any other frame it enters for the kernel of phases.
+#pragma once
+
+// The frames of an unsized plan that are small and have plain options. They skip the phases: one block of the call's
+// last kernel answers each whole, in shared memory, where no step waits for another block.
 //
 // A thread has a row throughout, and only the kept boxes are sorted. Each box finds its rivals, the better boxes that
 // would suppress it if they were kept, and all are then decided in rounds.
 
-#include "nms/cuda_launch.h"
 #include "nms/cuda_rank.cuh"
 
 namespace winnow::suppression {
-namespace {
+namespace small {
 
-constexpr uint32_t kWords = kSmallRows / kWarp;  ///< A word has a bit for each row of a warp.
-constexpr uint32_t kBins = kWarp;
+inline constexpr uint32_t kWords = kSmallRows / kWarp;  ///< A word has a bit for each row of a warp.
+inline constexpr uint32_t kBins = kWarp;
+inline constexpr uint32_t kLabelBins = 16;  ///< More would pass 48 KiB of shared memory.
 
 struct Shared {
   Frame frame;
@@ -24,11 +26,12 @@ struct Shared {
     uint32_t reached[kWords][4][kBins];  ///< For each edge and bin: the rows whose edge is in that bin or a lower one.
     alignas(16) uint64_t kept_keys[kSmallRows + 1];
   };
-  uint32_t states[2][2][kWords];  ///< In alternate rounds: who is kept, and who is gone.
+  uint32_t labelled[kWords][kLabelBins];  ///< The rows whose label is in each bin.
+  uint32_t states[2][2][kWords];          ///< In alternate rounds: who is kept, and who is gone.
 };
 
 /// With the far edges negated, so that for each a lower number means a larger box.
-__device__ void edges_of(const Box& box, float (&edges)[4]) {
+__device__ inline void edges_of(const Box& box, float (&edges)[4]) {
   edges[0] = box.x1, edges[1] = box.y1, edges[2] = -box.x2, edges[3] = -box.y2;
 }
 
@@ -46,12 +49,18 @@ class SmallFrame {
     const Census census = load();
     if (census.ranked(frame_.max_candidates) < census.candidates) cut_to(census.ranked(frame_.max_candidates));
     index_edges();
-    find_rivals();
+    if (takes_part_ && is_at_risk(criterion_)) {
+      is_well_scaled(criterion_)
+          ? find_rivals([this](Overlap both) { return exceeds_without_division(both, criterion_); })
+          : find_rivals([this](Overlap both) { return exceeds_by_division(both, criterion_); });
+    }
     const uint32_t survivors = emit(decide());
     if (threadIdx.x == 0) frame_.write_summary(census, survivors, false);
   }
 
  private:
+  __device__ uint32_t label_bin() const { return static_cast<uint32_t>(label_) % kLabelBins; }
+
   __device__ Census load() {
     const Input& input = frame_.input;
     Row row{.fate = Fate::kFiltered};
@@ -100,10 +109,12 @@ class SmallFrame {
     auto& reached = shared_.reached[warp()];
 #pragma unroll
     for (uint32_t edge = 0; edge < 4; ++edge) reached[edge][lane()] = 0;
+    if (lane() < kLabelBins) shared_.labelled[warp()][lane()] = 0;
     __syncwarp();
+    if (takes_part_) {
 #pragma unroll
-    for (uint32_t edge = 0; edge < 4; ++edge) {
-      if (takes_part_) atomicOr(&reached[edge][bin_of(edge, edges[edge])], 1U << lane());
+      for (uint32_t edge = 0; edge < 4; ++edge) atomicOr(&reached[edge][bin_of(edge, edges[edge])], 1U << lane());
+      atomicOr(&shared_.labelled[warp()][label_bin()], 1U << lane());
     }
     __syncwarp();
 #pragma unroll
@@ -112,10 +123,10 @@ class SmallFrame {
     __syncthreads();
   }
 
-  /// A rival must reach so far into this box from every side, and not much beyond it. Six lookups tell which of 32 rows
-  /// may.
-  __device__ void find_rivals() {
-    if (!takes_part_ || !is_at_risk(criterion_)) return;
+  /// A rival must have this box's label, and reach so far into it from every side, and not much beyond it. Seven
+  /// lookups tell which of 32 rows may. `exceeds` is one of the tests of overlap.h.
+  template <class Exceeds>
+  __device__ void find_rivals(Exceeds exceeds) {
     const EdgeRanges x = edge_ranges(box_.x1, box_.x2, least_iou_share(criterion_));
     const EdgeRanges y = edge_ranges(box_.y1, box_.y2, least_iou_share(criterion_));
     const uint32_t bins[4] = {bin_of(0, x.low_edge.to), bin_of(1, y.low_edge.to), bin_of(2, -x.high_edge.from),
@@ -126,7 +137,14 @@ class SmallFrame {
       const auto& reached = shared_.reached[word];
       const uint32_t too_large =
           (too_left > 0 ? reached[0][too_left - 1] : 0) | (too_low > 0 ? reached[3][too_low - 1] : 0);
-      return ~too_large & reached[0][bins[0]] & reached[1][bins[1]] & reached[2][bins[2]] & reached[3][bins[3]];
+      return ~too_large & reached[0][bins[0]] & reached[1][bins[1]] & reached[2][bins[2]] & reached[3][bins[3]] &
+             shared_.labelled[word][label_bin()];
+    };
+    const auto bit_if_rival = [&](uint32_t word, uint32_t bit) {
+      const uint32_t row = word * kWarp + bit;
+      const Box better = shared_.boxes[row];
+      const bool overlaps = exceeds(overlap(better, area(better), box_, criterion_.area));
+      return (is_beaten_by(row) & (shared_.labels[row] == label_) & overlaps ? 1U : 0U) << bit;
     };
     // First the words that have any, so that the threads of a warp do not wait for each other in every word.
     uint32_t words = 0;
@@ -140,11 +158,11 @@ class SmallFrame {
         words &= words - 1;
         near = near_in(word);
       }
-      const uint32_t bit = near & (0 - near);
-      const uint32_t row = word * kWarp + lowest_bit(near);
-      near ^= bit;
-      if (is_beaten_by(row) & (shared_.labels[row] == label_) & iou_exceeds(shared_.boxes[row], box_, criterion_))
-        rivals |= bit;
+      // The first row and the last, which may be the same: two tests take little longer than one.
+      const uint32_t first = lowest_bit(near);
+      const uint32_t last = kWarp - 1 - __clz(static_cast<int>(near));
+      rivals |= bit_if_rival(word, first) | bit_if_rival(word, last);
+      near &= ~(1U << first | 1U << last);
       if (near == 0 && rivals != 0) {
         rivals_[rival_words_++] = {word, rivals};
         rivals = 0;
@@ -213,36 +231,24 @@ class SmallFrame {
   RivalWord* const rivals_;
 };
 
-__global__ void __launch_bounds__(kSmallRows) small_frames(const __grid_constant__ Plan plan) {
-  __shared__ Shared shared;
+}  // namespace small
+
+/// For a whole block of kSmallRows threads, after the phases. It answers the frame if they did not, and always has a
+/// barrier. Returns how many threads stay on: whole warps, and at least `least_threads`. Any other must end at once,
+/// since barriers wait only for running warps.
+__device__ inline uint32_t answer_small_frame(const Frame& entry, uint32_t least_threads) {
+  __shared__ small::Shared shared;
   if (threadIdx.x == 0) shared.refusal = kNone;
   if (threadIdx.x < 4) shared.least_edges[threadIdx.x] = kNone;
-  await_previous_kernel();
-  let_next_kernel_start();
-  Frame& entry = plan.frame_table[blockIdx.x];
-  copy_in_block(entry, shared.frame);
+  copy_in_block(entry, shared.frame, kSmallRows / 2);
   __syncthreads();
-
-  const Frame& frame = shared.frame;
-  const Input& input = frame.input;
-  const bool is_plain = is_upright_iou(input.metric, input.format) && input.method == NmsMethod::kGreedy &&
-                        !frame.finds_keepers && frame.max_per_class == kNone;
-  if (input.rows == 0 || (is_plain && input.rows <= plan.small_rows)) {
-    if (threadIdx.x == 0) entry.first_chunk = kNone;
-    if (warp() > 0 && warp() * kWarp >= input.rows) return;  // Barriers do not wait for warps that have ended.
-    RivalWord rivals[kWords];
-    return SmallFrame(shared, rivals).answer();
-  }
-  if (threadIdx.x != 0) return;
-  entry.first_chunk = atomicAdd(&plan.control->extent.chunks, chunks_for(input.rows));
-  entry.choose_strategy(plan.features);
-  atomicMax(&plan.control->extent.most_rows, input.rows);
-}
-
-}  // namespace
-
-cudaError_t launch_small_frames(const Plan& plan, cudaStream_t stream, Start start) {
-  return launch_kernel(small_frames, plan.frame_count, kSmallRows, stream, plan, start);
+  if (shared.frame.first_chunk != kNone) return kSmallRows;
+  const uint32_t threads = greater(divide_up(shared.frame.input.rows, kWarp) * kWarp, least_threads);
+  if (threadIdx.x >= threads) return threads;
+  small::RivalWord rivals[small::kWords];
+  small::SmallFrame(shared, rivals).answer();
+  __syncthreads();
+  return threads;
 }
 
 }  // namespace winnow::suppression
