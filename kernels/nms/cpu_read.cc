@@ -14,13 +14,16 @@
 HWY_BEFORE_NAMESPACE();
 namespace winnow::suppression::HWY_NAMESPACE {
 
-/// Writes every row's key, and returns whether all rows are valid. Free of branches, so that it vectorizes.
+/// Writes every row's key, and returns whether all rows are valid. The loops are free of branches and go through their
+/// arrays number by number, so that they vectorize without shuffles.
 bool key_all(const float* corners, const float* scores, size_t rows, uint64_t* keys) {
   uint32_t invalid = 0;
+  uint32_t column = 0;
+  for (size_t at = 2; at < 4 * rows; ++at, ++column)  // Only columns 0 and 1 of each four begin a span.
+    invalid |= is_span(corners[at - 2], corners[at]) ? 0 : ~column & 2;
   for (size_t row = 0; row < rows; ++row) {
-    const Box box{corners[4 * row], corners[4 * row + 1], corners[4 * row + 2], corners[4 * row + 3]};
     const float score = scores[row];
-    invalid |= is_valid(box, score) ? 0 : 1;
+    invalid |= std::isnan(score) ? 1 : 0;
     keys[row] = sort_key(score, static_cast<uint32_t>(row));
   }
   return invalid == 0;

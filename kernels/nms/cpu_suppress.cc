@@ -164,15 +164,24 @@ class Suppressor {
       meter_.spend(kGroup * kCandidateCost + (pruned ? 0 : kept_count_ * kVectorCost));
       settle(meet(pruned ? kept_count_ : 0, (1U << group_.size) - 1));
     }
-    uint32_t count = 0;
-    for (uint32_t rank = 0; rank < next_rank_; ++rank) {
-      work_.kept_rows[count] = row_at(rank);
-      count += is_kept_[rank] ? 1 : 0;
-    }
-    return count;
+    list_kept_rows();
+    return kept_count_ + harmless_count_;
   }
 
  private:
+  HWY_INLINE void list_kept_rows() const {
+    uint32_t* next = work_.kept_rows;
+    if (harmless_count_ == 0) {
+      std::transform(kept_, kept_ + kept_count_, next, [](const Kept& kept) { return kept.row; });
+      return;
+    }
+    const bool* is_kept = is_kept_;
+    for (const uint64_t key : work_.order.first(next_rank_)) {
+      *next = static_cast<uint32_t>(key);
+      next += *is_kept++ ? 1 : 0;
+    }
+  }
+
   HWY_INLINE uint32_t row_at(size_t rank) const { return static_cast<uint32_t>(work_.order[rank]); }
   HWY_INLINE const Rotated* shapes() const { return Rule::kMayRotate ? work_.candidates.shapes : nullptr; }
 

@@ -55,10 +55,11 @@ WINNOW_SHARED float score_in_key(uint64_t key) { return float_of_key(~static_cas
 WINNOW_SHARED bool passes(float score, const Thresholds& thresholds) { return !(score <= thresholds.score_floor); }
 
 /// Free of branches, so that loops over it vectorize.
+WINNOW_SHARED bool is_span(float low, float high) {
+  return (-kMaxCoordinate <= low) & (low <= high) & (high <= kMaxCoordinate);
+}
+
 WINNOW_SHARED bool is_valid(const Box& box, float score) {
-  const auto is_span = [](float low, float high) {
-    return (-kMaxCoordinate <= low) & (low <= high) & (high <= kMaxCoordinate);
-  };
   return is_span(box.x1, box.x2) & is_span(box.y1, box.y2) & !std::isnan(score);
 }
 
