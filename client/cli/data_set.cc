@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
+#include "cli/input_files.h"
 #include "cli/terminal.h"
 #include "files/text.h"
 
@@ -36,14 +36,12 @@ std::vector<fs::path> files_under(const fs::path& folder, std::span<const std::s
 }
 
 void check_outputs(std::span<const DataFile> all) {
-  std::set<fs::path> inputs;
-  for (const DataFile& file : all) inputs.insert(fs::weakly_canonical(fs::absolute(file.path)));
+  InputFiles inputs;
+  for (const DataFile& file : all) inputs.add(file.path);
   std::map<fs::path, const fs::path*> outputs;
   for (const DataFile& file : all) {
+    inputs.refuse_as_output(file.output, "choose a folder outside the inputs");
     const auto [entry, is_new] = outputs.try_emplace(fs::weakly_canonical(fs::absolute(file.output)), &file.path);
-    if (inputs.contains(entry->first))
-      throw invalid_argument("--output would replace ", file.output.string(),
-                             ", which is an input; choose a folder outside the inputs");
     if (!is_new)
       throw invalid_argument(entry->second->string(), " and ", file.path.string(), " would both be written to ",
                              file.output.string(), "; give a folder that holds both");

@@ -1,9 +1,9 @@
-#include <filesystem>
 #include <iostream>
 #include <set>
 
 #include "cli/calls.h"
 #include "cli/ensemble.h"
+#include "cli/input_files.h"
 #include "cli/json_output.h"
 #include "cli/print.h"
 #include "cli/terminal.h"
@@ -78,10 +78,9 @@ void note_warnings_by_file(Engine& engine, const Ensemble& ensemble, std::span<c
 
 void run_fuse(Engine& engine, const FuseArguments& arguments, const OutputFlags& output) {
   if (!output.writes_json_file()) check_extension(output.rows_path, ".csv");
-  for (const std::string& path : arguments.paths) {
-    if (std::error_code absent; std::filesystem::equivalent(path, output.rows_path, absent))
-      throw invalid_argument("--output would replace ", path, ", which is an input; choose another name");
-  }
+  InputFiles inputs;
+  for (const std::string& path : arguments.paths) inputs.add(path);
+  inputs.refuse_as_output(output.rows_path, "choose another name");
   const Ensemble ensemble(arguments);
   FuseOptions options = arguments.options;
   options.box_format = ensemble.format();

@@ -2,6 +2,7 @@
 #include <grpcpp/generic/generic_stub.h>
 
 #include <condition_variable>
+#include <list>
 #include <mutex>
 #include <thread>
 
@@ -22,8 +23,8 @@ class UnaryCall {
         response_(call_.method->empty_response.New()),
         attempts_(connection.attempts(call_.timeout)) {}
 
-  void run_here() {
-    thread_local grpc::CompletionQueue queue;  // Each attempt leaves it empty.
+  /// `queue` is empty, and is left so.
+  void run_here(grpc::CompletionQueue& queue) {
     while (true) {
       grpc::Status status;
       grpc::ClientContext context;
@@ -88,7 +89,7 @@ class UnaryTransport final : public Transport {
   }
 
   void send(Call call, bool caller_waits) override {
-    if (caller_waits) return UnaryCall(*connection(), std::move(call)).run_here();
+    if (caller_waits) return run_here(std::move(call));
     auto* pending = new UnaryCall(*connection(), std::move(call));
     change_pending(1);
     pending->start([this, pending] {
@@ -98,6 +99,17 @@ class UnaryTransport final : public Transport {
   }
 
  private:
+  void run_here(Call call) {
+    std::list<grpc::CompletionQueue> own;
+    std::unique_lock lock(mutex_);
+    if (idle_queues_.empty()) idle_queues_.emplace_back();
+    own.splice(own.end(), idle_queues_, idle_queues_.begin());
+    lock.unlock();
+    UnaryCall(*connection(), std::move(call)).run_here(own.front());
+    lock.lock();
+    idle_queues_.splice(idle_queues_.begin(), own);
+  }
+
   void change_pending(int change) {
     const std::lock_guard lock(mutex_);
     pending_ += change;
@@ -107,6 +119,7 @@ class UnaryTransport final : public Transport {
   std::mutex mutex_;
   std::condition_variable ended_;
   int64_t pending_ = 0;
+  std::list<grpc::CompletionQueue> idle_queues_;  ///< For blocking calls, so that each need not make its own.
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 """`--local`, and winnow nms on several files and folders."""
 
 import json
+import os
 import re
 
 import numpy as np
@@ -117,6 +118,7 @@ def test_the_table_counts_each_file(nms, tmp_path):
     [
         ("{0}/a -o {0}/a", 1, "which is an input"),
         ("{0}/a -o {0}/link", 1, "which is an input"),
+        ("{0}/a -o {0}/hard-links", 1, "a/1.txt, which is an input"),
         ("{0}/a/1.txt {0}/b/1.txt -o {0}/out", 1, "would both be written to"),
         ("{0}/c", 1, "no file in it ends in .txt"),
         ("{0}/a --iou 7", 1, "--iou"),
@@ -127,6 +129,8 @@ def test_the_table_counts_each_file(nms, tmp_path):
 def test_refusals_touch_nothing(run, tmp_path, line, status, words):
     files = {"a/1.txt": WORSE + BEST, "b/1.txt": BEST, "c/1.jpg": ""}
     (make(tmp_path, files) / "link").symlink_to(tmp_path / "a")
+    (tmp_path / "hard-links").mkdir()
+    os.link(tmp_path / "a/1.txt", tmp_path / "hard-links/1.txt")
     done = run("winnow", "nms", *line.format(tmp_path).split(), "--format", "yolo", "--local")
     assert (done.returncode, words in done.stderr) == (status, True), done.stderr
     assert {name: text for name, text in contents(tmp_path).items() if "link" not in name} == files
