@@ -18,7 +18,7 @@ namespace {
 enum Stage { kUpload, kKernels, kDownload, kEnd };
 
 /// A large input goes up in pieces of this size, each while the next is being packed.
-constexpr size_t kUploadPieceBytes = size_t{1} << 20;
+constexpr size_t kUploadPieceBytes = size_t{512} << 10;
 
 /// One thread copies at a tenth of the bus's speed, so from this size several do.
 constexpr size_t kSharedCopyBytes = size_t{3} << 20;
@@ -86,19 +86,28 @@ ArrayView Batch::put(const ArrayView& host) {
   const size_t bytes = host.bytes();
   const size_t start = inputs_.used();
   std::byte* pinned = inputs_.take(bytes);
-  const auto copy = [=](size_t from, size_t to) {
-    std::memcpy(pinned + from, static_cast<const std::byte*>(host.data) + from, to - from);
+  // Threads take the pieces in order, so that what is packed can go up while the rest is.
+  std::vector<std::atomic<bool>> is_packed(divide_up(bytes, kUploadPieceBytes));
+  std::atomic<size_t> taken = 0;
+  const auto pack_next = [&] {
+    const size_t piece = taken++;
+    if (piece >= is_packed.size()) return false;
+    const size_t from = piece * kUploadPieceBytes;
+    std::memcpy(pinned + from, static_cast<const std::byte*>(host.data) + from,
+                std::min(kUploadPieceBytes, bytes - from));
+    is_packed[piece].store(true, std::memory_order_release);
+    return true;
   };
-  const size_t share = bytes < kSharedCopyBytes ? bytes : divide_up(bytes, kCopyThreads);
+  const auto pack_all = [&] {
+    while (pack_next()) continue;
+  };
   std::vector<std::future<void>> others;
-  for (size_t from = share; from < bytes; from += share)
-    others.push_back(std::async(copy, from, std::min(from + share, bytes)));
+  while (bytes >= kSharedCopyBytes && others.size() + 1 < kCopyThreads) others.push_back(std::async(pack_all));
 
-  for (size_t done = 0; done < share;) {
-    const size_t piece = std::min(share - done, kUploadPieceBytes);
-    copy(done, done + piece);
-    done += piece;
-    if (start + done - uploaded_bytes_ >= kUploadPieceBytes) upload_through(start + done);
+  for (size_t packed = 0; pack_next();) {
+    while (packed < is_packed.size() && is_packed[packed]) ++packed;
+    const size_t end = start + std::min(packed * kUploadPieceBytes, bytes);
+    if (end - uploaded_bytes_ >= kUploadPieceBytes) upload_through(end);
   }
   for (std::future<void>& other : others) other.get();
   return {device_inputs_ + start, host.size, host.dtype};

@@ -32,6 +32,7 @@ void enqueue(const Plans& plans, uint32_t* stop, cuda::Queue& queue) {
 
 void enqueue(const PaddedDetectTask& task, const PaddedOutputs& outputs, const Workspace& workspace,
              CudaStream stream) {
+  check_outputs(outputs, shape_of(task));  // Before anything is queued.
   enqueue(
       task, [&outputs] { return outputs; }, workspace, stream);
 }

@@ -9,7 +9,7 @@ namespace {
 using namespace cuda;
 
 constexpr uint32_t kJoinThreads = 512;
-/// That stay on after a small frame's NMS. Extras and keypoints are many more numbers to copy.
+/// The fewest threads that write a small frame's detections. Extras and keypoints are many more numbers to copy.
 constexpr uint32_t kLeastThreads = 256, kLeastThreadsForColumns = 512;
 /// A short answer is written by the first and the last warps, so this one is free.
 constexpr uint32_t kReportingWarp = 3;
@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(suppression::kSmallRows) finish(const __grid_c
   __shared__ Uninitialised<Part> shared_part;
   Part& part = shared_part.value();
   let_next_kernel_start();
-  copy_in_block(plan.part_of(blockIdx.x, &Part::first_image), part);
+  copy_in_block(plan.part_of(blockIdx.x, &Part::first_image), part);  // Its barrier is in answer_small_frame.
   await_previous_kernel();
   const uint32_t threads = suppression::answer_small_frame(
       plan.intake.frames[blockIdx.x], plan.copies_columns ? kLeastThreadsForColumns : kLeastThreads);
@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(suppression::kSmallRows) finish(const __grid_c
   if (part.outcomes == nullptr) pad_rows(part.outputs, part.shape, within, report.kept, share);
 }
 
-/// Every image must be answered.
+/// It reads no status, so the host must have seen that each image's is kOk.
 __global__ void __launch_bounds__(kJoinThreads) join(const __grid_constant__ Joining joining) {
   __shared__ Uninitialised<Part> shared_part;
   __shared__ uint32_t warp_counts[kJoinThreads / kWarp];

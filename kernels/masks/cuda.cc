@@ -108,7 +108,7 @@ class CallOnTrip {
       auto offset = offsets_.begin();
       for (size_t image = 0; image < images().size(); ++image)
         writer_.write(
-            image, [&](size_t /*row*/) { return bands_.host + *offset++; }, meter);
+            image, [&](size_t /*row*/) { return has_pixels_ ? bands_.host + *offset++ : nullptr; }, meter);
     });
     return is_done;
   }

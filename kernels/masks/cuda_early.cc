@@ -82,7 +82,7 @@ void EarlyRle::enqueue(cuda::Batch& batch, MemoryPlan& memory, cuda::Queue& queu
   masking::enqueue(jobs, nullptr, cuda::device_traits().earliest_start, queue);
 }
 
-/// It goes through the masks as lay_out did, so it knows where each lies, and whether an image was left out.
+/// Repeats lay_out's sums on the host, to find where each mask's text lies and whether an image was left out.
 bool EarlyRle::finish(const decoding::PartTask& part, const Unmasked& call) const {
   if (!rooms_.contains(&part)) return false;
   const Room& room = rooms_.at(&part);

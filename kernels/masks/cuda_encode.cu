@@ -20,7 +20,7 @@ struct Shared {
   /// The last ends of the columns before these, and then of each of these. Any three in a row are a `RunEnds`.
   int64_t ends[kEnds * (1 + kThreads)];
   uint32_t warp_counts[2][kThreads / kWarp];
-  /// The text lies in host memory, and scattered bytes cross the bus slowly. So it is gathered here first.
+  /// Text is gathered here first, since it usually goes to host memory, and scattered bytes cross the bus slowly.
   char staged[kStagedBytes];
 };
 
@@ -60,7 +60,7 @@ __device__ bool encode_mask(const Job& job, uint32_t row, uint32_t* stop, size_t
     char* const start = text + size;
     size += written.total;
     if (size <= room) {
-      const bool is_staged = written.total <= kStagedBytes;  // All but noise is.
+      const bool is_staged = written.total <= kStagedBytes;  // Only noise has more text than that.
       char* next = (is_staged ? shared.staged : start) + written.before;
       for_each_character([&](char each) { *next++ = each; });
       __syncthreads();

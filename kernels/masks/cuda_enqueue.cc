@@ -8,9 +8,6 @@
 namespace winnow::masking {
 namespace {
 
-/// How many blocks of paint a multiprocessor gets: about twice what it holds, since many find no work.
-constexpr size_t kBlocksPerMultiprocessor = 16;
-
 /// Calls `visit(launch, entries)` for as many entries at a time as a launch holds.
 template <class Entry, class Visit>
 void for_each_launch(std::span<const Entry> all, uint32_t* stop, Visit visit) {
@@ -38,7 +35,7 @@ void enqueue(std::span<const Job> jobs, uint32_t* stop, cuda::Start start, cuda:
     const auto count = static_cast<uint32_t>(entries.size());
     const uint32_t most_rows = std::ranges::max(entries, {}, &Job::rows).rows;
     if (most_rows == 0) return;
-    launch.blocks_each = divide_up<uint32_t>(device.multiprocessors * kBlocksPerMultiprocessor, count);
+    launch.blocks_each = std::max(device.multiprocessors * kPaintBlocksPerMultiprocessor / count, 1U);
     queue.launched(launch_paint(launch, count * launch.blocks_each, queue.stream(), start));
     if (std::ranges::none_of(entries, [](const Job& job) { return job.text != nullptr; })) return;
     launch.blocks_each = std::min(launch.blocks_each, most_rows);

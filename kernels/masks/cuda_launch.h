@@ -60,9 +60,11 @@ struct Launch {
   Entry entries[kMostEntries];  // NOLINT(modernize-avoid-c-arrays): device code.
 };
 
-/// Queues paint, and encode if any job has text. With Start::kEarly, the stream's latest kernel must be lay_out.
+inline constexpr uint32_t kPaintBlocksPerMultiprocessor = 8;
+
+/// Queues paint, and encode if any job has text. `start` is for paint, and may be early only just after a kernel.
 void enqueue(std::span<const Job> jobs, uint32_t* stop, cuda::Start start, cuda::Queue& queue);
-/// The stream's latest kernel must be Detect's last.
+/// Queues lay_out, just after Detect's kernels.
 void enqueue(std::span<const Placement> placements, cuda::Queue& queue);
 
 cudaError_t launch_lay_out(const Launch<Placement>& launch, uint32_t blocks, cudaStream_t stream, cuda::Start start);

@@ -36,7 +36,15 @@ struct Side {
   }
 };
 
+struct Patch {
+  uint32_t row, anchor;  ///< Of its detection.
+  Window window;
+  uint32_t number;  ///< Within the window, along each band in turn.
+};
+
 struct Shared {
+  Uninitialised<Patch> next;
+  uint32_t warp_counts[kThreads / kWarp];
   float coefficients[decoding::kMostPrototypes];
   Side x, y;
   float logits[kMostCells][kMostCells + 1];  ///< The padding puts a column's cells in different banks.
@@ -61,20 +69,23 @@ struct Shared {
   }
 };
 
-/// For the whole block. `patch` counts along each band in turn.
-__device__ void paint_patch(const Job& job, uint32_t row, const Window& window, uint32_t patch, Shared& shared) {
+/// For the whole block.
+__device__ void paint_patch(const Job& job, const Patch patch, Shared& shared) {
+  const auto& [row, anchor, window, number] = patch;
   const Canvas& canvas = job.canvas;
   const uint32_t per_band = divide_up<uint32_t>(window.width, kSide);
-  const uint32_t band = patch / per_band;
-  const uint32_t left = patch % per_band * kSide;  // Within the window.
+  const uint32_t band = number / per_band;
+  const uint32_t left = number % per_band * kSide;  // Within the window.
   const uint32_t width = lesser(window.width - left, kSide);
   const uint32_t height = lesser(window.height - band * kSide, kSide);
   const auto x = static_cast<int32_t>(window.x + left);
   const auto y = static_cast<int32_t>(window.y + band * kSide);
   uint32_t* const words =
       job.dense != nullptr ? nullptr : job.bands + job.offsets[row] + size_t{band} * window.width + left;
-  if (warp() == 0) shared.x.list(canvas.x, x, width);
-  if (warp() == 1) shared.y.list(canvas.y, y, height);
+  for (uint32_t i = threadIdx.x; i < canvas.prototypes.count; i += kThreads)
+    shared.coefficients[i] = job.coefficients.at(anchor, canvas.prototypes.first_coefficient + i);
+  if (warp() == 2) shared.x.list(canvas.x, x, width);
+  if (warp() == 3) shared.y.list(canvas.y, y, height);
   __syncthreads();
   canvas.prototypes.plane.with_values([&](const auto& values) { shared.find_logits(canvas.prototypes, values); });
   __syncthreads();
@@ -100,30 +111,32 @@ __device__ void paint_patch(const Job& job, uint32_t row, const Window& window, 
   }
 }
 
-/// An image's blocks are shared out evenly among its detections.
-__global__ void __launch_bounds__(kThreads, 8) paint(const __grid_constant__ Launch<Job> launch) {
+/// An image's patches are numbered across all its detections, and are dealt out to its blocks in turn. Each block
+/// counts them for itself, with a thread for a detection.
+__global__ void __launch_bounds__(kThreads, kPaintBlocksPerMultiprocessor)
+    paint(const __grid_constant__ Launch<Job> launch) {
   __shared__ Shared shared;
   let_next_kernel_start();
   const Job& job = launch.entries[blockIdx.x / launch.blocks_each];
-  const decoding::Prototypes& prototypes = job.canvas.prototypes;
   await_previous_kernel();
   const uint32_t rows = job.rows_in_use();
-  if (rows == 0) return;
-  const uint32_t blocks_per_row = greater(launch.blocks_each / rows, 1U);
+  uint32_t next = blockIdx.x % launch.blocks_each;  // Counted from the first patch of row `first`.
   uint32_t painted = 0;
-  for (uint32_t share = blockIdx.x % launch.blocks_each; share < rows * blocks_per_row; share += launch.blocks_each) {
-    const uint32_t row = share % rows;
-    const uint32_t anchor = job.anchors != nullptr ? static_cast<uint32_t>(job.anchors[row]) : row;
-    const Window window = job.canvas.window_of(job.boxes + size_t{4} * row);
+  for (uint32_t first = 0; first < rows; first += kThreads) {
+    const uint32_t row = first + threadIdx.x;
+    const uint32_t anchor = row < rows && job.anchors != nullptr ? static_cast<uint32_t>(job.anchors[row]) : row;
+    const Window window = row < rows ? job.canvas.window_of(job.boxes + size_t{4} * row) : Window{};
+    // The limits on a call's pixels keep the sum within 32 bits.
     const auto patches = static_cast<uint32_t>(bands_of(window)) * divide_up<uint32_t>(window.width, kSide);
-    if (share / rows >= patches) continue;
-    for (uint32_t i = threadIdx.x; i < prototypes.count; i += kThreads)
-      shared.coefficients[i] = job.coefficients.at(anchor, prototypes.first_coefficient + i);
-    for (uint32_t patch = share / rows; patch < patches; patch += blocks_per_row) {
-      paint_patch(job, row, window, patch, shared);
+    const BlockSum sum = block_sum<kThreads / kWarp>(patches, shared.warp_counts);
+    for (; next < sum.total; next += launch.blocks_each) {
+      if (next - sum.before < patches) shared.next.value() = {row, anchor, window, next - sum.before};
       const bool asks = ++painted % kPatchesPerStopCheck == 0 && threadIdx.x == 0;
       if (__syncthreads_or(asks && host_wants_stop(launch.stop)) != 0) return;
+      paint_patch(job, shared.next.value(), shared);
     }
+    next -= sum.total;
+    __syncthreads();
   }
 }
 

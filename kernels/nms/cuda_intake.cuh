@@ -5,7 +5,7 @@
 namespace winnow::suppression {
 
 /// Gives a frame of an unsized plan its number of rows, and enters it for the phases unless it is small. `like` has the
-/// frame's options. Its `first_chunk` must be kNone.
+/// frame's options. In the intake's table, the frame's `first_chunk` must be kNone so far.
 __device__ inline void enter_frame(const Intake& intake, size_t index, const Frame& like, uint32_t rows) {
   const Input& input = like.input;
   const bool is_plain = is_upright_iou(input.metric, input.format) && input.method == NmsMethod::kGreedy &&

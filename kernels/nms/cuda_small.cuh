@@ -233,9 +233,9 @@ class SmallFrame {
 
 }  // namespace small
 
-/// For a whole block of kSmallRows threads, after the phases. It answers the frame if they did not, and always has a
-/// barrier. Returns how many threads stay on: whole warps, and at least `least_threads`. Any other must end at once,
-/// since barriers wait only for running warps.
+/// For a whole block of kSmallRows threads, after the phases. Answers the frame if they did not, and in either case is
+/// a barrier for the caller. Returns how many threads stay on: whole warps, and at least `least_threads`. Any other
+/// must end at once, since barriers wait only for running warps.
 __device__ inline uint32_t answer_small_frame(const Frame& entry, uint32_t least_threads) {
   __shared__ small::Shared shared;
   if (threadIdx.x == 0) shared.refusal = kNone;

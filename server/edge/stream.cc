@@ -10,7 +10,7 @@ namespace {
 /// A stream whose unsent replies are this large is not read.
 constexpr size_t kMostOutgoingBytes = size_t{16} << 20;
 
-/// While calls come one at a time, the next message is read ahead for so many of each period's messages.
+/// While a stream's calls come one at a time, it reads ahead during kMessagesReadAhead of every kReadAheadPeriod.
 constexpr size_t kMessagesReadAhead = 4;
 constexpr size_t kReadAheadPeriod = 64;
 
@@ -70,8 +70,8 @@ void StreamReactor::advance() {
 }
 
 /// Starting the next read before this message is served lets a caller's calls run side by side. But it makes gRPC send
-/// a window update at once, which delays the reply by a tenth. So it is done only where calls have lately overlapped,
-/// and now and then to see whether they have begun to.
+/// a window update at once, which adds about a tenth to a small call's time. So it is done only where calls have lately
+/// overlapped, and now and then to see whether they have begun to.
 void StreamReactor::OnReadDone(bool ok) {
   grpc::ByteBuffer bytes;
   {

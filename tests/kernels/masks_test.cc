@@ -75,7 +75,7 @@ TEST_P(InstanceMasks, ManyAndLargeOnesAreTheCpus) {
     cells_[at] = std::sin(at % kSide * 0.05F) + std::cos(at / kSide * 0.03F);
   options_.nms.max_output = 2000;
   // On both sides of the counts and sizes for which the GPU makes RLE without first asking the host.
-  for (const auto& [count, side] : {std::pair{1024, 600}, {1025, 600}, {3, 20'000}, {40, 20'000}}) {
+  for (const auto& [count, side] : {std::pair{1024, 600}, {1025, 600}, {3, 20'000}, {40, 20'000}, {300, 5}}) {
     std::vector<std::array<float, 4>> boxes;
     for (int i = 0; i < count; ++i) {
       const float x = random.between(0, 500);

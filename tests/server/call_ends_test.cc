@@ -191,6 +191,17 @@ TEST_F(WithFakeGpu, AStreamIsNotReadPastItsWindow) {
   for (const Answer& answer : answers) EXPECT_LE(answer.get().execution.batch_size, 3);
 }
 
+TEST_F(WithFakeGpu, AStreamOfLoneCallsIsStillReadWhileOneRuns) {
+  start();
+  const std::unique_ptr<Stream> stream = client_->stream();
+  for (int call = 0; call < 20; ++call) stream->nms_frames({});
+  gpu_.shut_gate();
+  const std::array answers{stream->nms_async({}), stream->nms_async({}), stream->nms_async({})};
+  await([&] { return scraped(*server_, R"(winnow_routed_total{backend="cuda",operation="nms"})") == 23; });
+  gpu_.open_gate();
+  for (const auto& answer : answers) EXPECT_EQ(answer.wait_for(10s), std::future_status::ready);
+}
+
 TEST_F(WithFakeGpu, AStreamsDeadlineHoldsWhileTheServerDoesNotRead) {
   start({.max_stream_in_flight = 1});
   gpu_.shut_gate();

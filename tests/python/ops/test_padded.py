@@ -1,5 +1,7 @@
 """What only the padded calls have. The suite in answers/ runs through them too."""
 
+import io
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -130,6 +132,22 @@ def test_mistakes_are_named(pair):
             call()
 
 
+def test_outputs_can_be_changed_and_saved_one_by_one(cuda_torch):
+    torch = cuda_torch
+    head = torch.from_numpy(heads(0, [20, 3, 9])).cuda()
+    options = {"max_output": 7, "class_count": 3, "return_extras": True}
+    outputs = winnow_ops.detect_padded(head, "yolov8", **options)[:11]
+    for number, output in enumerate(outputs):
+        output.fill_(number)
+    saved = io.BytesIO()
+    torch.save(outputs, saved)
+    saved.seek(0)
+    for number, (output, loaded) in enumerate(zip(outputs, torch.load(saved))):
+        assert output.is_contiguous()
+        assert output.data_ptr() % 256 == 0
+        assert torch.equal(loaded, torch.full_like(output, number))
+
+
 def test_two_graphs_on_two_streams_follow_their_inputs(cuda_torch):
     torch, options = cuda_torch, {"multi_label": True, "max_output": 100, "network_wh": (320, 320), "capacity": 1000}
     captured = []
@@ -160,9 +178,11 @@ def test_two_graphs_on_two_streams_follow_their_inputs(cuda_torch):
 def test_a_padded_call_waits_for_nothing_and_a_blocking_one_once(cuda_torch):
     torch = cuda_torch
     head = torch.from_numpy(heads(0, [20, 3])).cuda()
+    prototypes = torch.ones(2, 2, 80, 80, device="cuda")
     calls = {
         "padded": lambda: winnow_ops.detect_padded(head, "yolov8", max_output=9),
         "blocking": lambda: winnow_ops.detect(head, "yolov8", multi_label=True),
+        "rle": lambda: winnow_ops.detect(head, "yolov8", prototypes=prototypes, network_wh=(320, 320)),
     }
     for name, call in calls.items():
         call()
@@ -172,4 +192,4 @@ def test_a_padded_call_waits_for_nothing_and_a_blocking_one_once(cuda_torch):
         events = [event.name for event in profile.events()]
         assert any("select" in event for event in events)
         assert not [event for event in events if "memcpy" in event.lower() or "Malloc" in event]
-        assert events.count("cudaStreamSynchronize") == (name == "blocking")
+        assert events.count("cudaStreamSynchronize") == (name != "padded")

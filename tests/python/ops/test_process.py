@@ -73,3 +73,15 @@ print([name for name in ("winnow_ops/_core", "/libtorch", "/libc10") if name in 
 def test_the_cpu_works_where_no_gpu_is_visible(run_python):
     code = 'import winnow_ops; print(winnow_ops.reduce([1, 2], "sum"), winnow_ops.build_info()["cuda"])'
     assert run_python("-c", code, CUDA_VISIBLE_DEVICES="").startswith("3 not in use: ")
+
+
+def test_exit_reports_no_leak_though_another_library_keeps_the_caches_alive(cuda_torch, run_python):
+    program = """if True:
+        import ctypes, os, torch, winnow_ops
+        os.dup2(1, 2)
+        winnow_ops.reduce(torch.ones(9, device="cuda"), "sum")
+        winnow_ops.detect_padded(torch.zeros(1, 6, 9, device="cuda"), "yolov8", max_output=3)
+        for cache in winnow_ops._reduce._plan, winnow_ops._options._cached_detect_options:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(cache))
+    """
+    assert "leaked" not in run_python("-c", program)

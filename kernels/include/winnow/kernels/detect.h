@@ -38,8 +38,8 @@ struct DetectTask {
   /// If set, it is told how many candidates each image has, in turn, before more than a bounded amount of memory is
   /// spent on them, and for a scene at last how many its tiles kept. It may throw.
   std::function<void(size_t)> admit{};
-  /// If set, it is told before any mask is made, and again with each mebibyte of RLE, whose length cannot be foreseen.
-  /// It may throw.
+  /// If set, it is told before more than a bounded amount of memory is spent on masks, and again with each mebibyte of
+  /// RLE, whose length cannot be foreseen. It may throw.
   std::function<void(const MaskLoad&)> admit_masks{};
 };
 

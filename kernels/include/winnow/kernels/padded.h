@@ -103,7 +103,7 @@ void enqueue(const PaddedDetectTask& task, const PaddedOutputs& outputs, const W
 using MakeOutputs = std::function<PaddedOutputs()>;
 
 /// For a caller that allocates outputs for each call. `make_outputs` is called once most of the work is queued, so the
-/// GPU need not wait for it.
+/// GPU need not wait for it. If it throws, or its outputs are refused, that work still uses the head and the workspace.
 void enqueue(const PaddedDetectTask& task, const MakeOutputs& make_outputs, const Workspace& workspace,
              CudaStream stream);
 

@@ -220,7 +220,11 @@ def _run(
         workspace = make_workspace()
         buffers: list[Any] = []
         place = functools.partial(layout.allocate, buffers)
-        call.enqueue(place, library.address(workspace), shape[-1], number, library.stream(number))
+        try:
+            call.enqueue(place, library.address(workspace), shape[-1], number, library.stream(number))
+        except BaseException:
+            library.finished(number, ())  # Kernels that were queued before `place` failed still use the workspace.
+            raise
         return library.finished(number, layout.arrays_in(buffers))
 
     if device_number(device) != CPU:

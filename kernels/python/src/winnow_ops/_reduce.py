@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 from collections.abc import Callable
 from typing import Any, Optional
@@ -69,3 +70,6 @@ def _plan(
         library.maker(answer_shape, "int64", device) if has_indices else None,
         library.maker((workspace_bytes,), "uint8", device) if workspace_bytes else None,
     )
+
+
+atexit.register(_plan.cache_clear)  # Or else nanobind reports the cached plans as leaks.
