@@ -71,8 +71,10 @@ TEST_P(InstanceMasks, RleIsThatOfTheDenseMaskFromNoiseToNothing) {
 TEST_P(InstanceMasks, ManyAndLargeOnesAreTheCpus) {
   if (is_padded()) GTEST_SKIP() << "padded calls give no RLE";
   Random random(21);
-  for (size_t at = 0; at < cells_.size(); ++at)
-    cells_[at] = std::sin(at % kSide * 0.05F) + std::cos(at / kSide * 0.03F);
+  for (int row = 0; row < kSide; ++row) {
+    for (int column = 0; column < kSide; ++column)
+      cells_[row * kSide + column] = static_cast<float>(std::sin(column * 0.05) + std::cos(row * 0.03));
+  }
   options_.nms.max_output = 2000;
   // On both sides of the counts and sizes for which the GPU makes RLE without first asking the host.
   for (const auto& [count, side] : {std::pair{1024, 600}, {1025, 600}, {3, 20'000}, {40, 20'000}, {300, 5}}) {
