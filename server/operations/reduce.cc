@@ -3,8 +3,8 @@
 namespace winnow::server {
 namespace {
 
-// A compute-bound reduction of this many bytes takes the CPU about 100 us.
-constexpr size_t kTinyComputeBoundBytes = size_t{64} << 10;
+// A compute-bound reduction of this many elements takes the CPU about 100 us.
+constexpr size_t kTinyComputeBoundElements = 16'384;
 
 // The GPU overtakes the CPU at top-k of a tenth as many elements as at softmax.
 constexpr size_t kTopKWorkPerElement = 10;
@@ -34,11 +34,11 @@ ReduceCall::ReduceCall(ReduceTask task, size_t reply_growth, const CallEnvironme
 
   const bool compute_bound = is_compute_bound(task_.options.op);
   spec.bytes += reply_bytes;
-  const bool is_tiny = spec.bytes <= (compute_bound ? kTinyComputeBoundBytes : kTinyCallBytes);
+  const size_t elements = task_.input.elements.size;
+  const bool is_tiny = spec.bytes <= kTinyCallBytes && (!compute_bound || elements <= kTinyComputeBoundElements);
   spec.size = std::max(size_by_bytes(spec.bytes), is_tiny ? Size::kTiny : Size::kSmall);
   work_bytes_ = reply_bytes * reply_growth + kScratchBytesPerK * static_cast<size_t>(task_.options.k.value_or(0));
 
-  const size_t elements = task_.input.elements.size;
   const GpuThreshold& threshold = config_.reduce_gpu_from_elements;
   if (compute_bound) {
     const size_t work = elements * (task_.options.op == ReduceOp::kTopK ? kTopKWorkPerElement : 1);
