@@ -20,6 +20,36 @@ constexpr uint32_t kRun = 2048;
 constexpr uint32_t kDecodedClassCost = 20;  // Nanoseconds, for the StopMeter.
 using Flags = std::array<uint32_t, kRun>;
 
+/// Whether an anchor's one candidate is the class with the greatest stored score.
+bool takes_greatest_score(const Head& head) {
+  return !head.multi_label && head.activation == Activation::kNone && head.columns.background == kNoClass &&
+         (head.scoring == Scoring::kClasses || head.scoring == Scoring::kTimesObjectness);
+}
+
+/// Leaves each anchor only the group of its first greatest score, and those with a NaN. `scores` has a row for each
+/// class, which starts at the first of the anchors.
+template <class Values>
+void narrow_to_best(const Head& head, const Values& values, const typename Values::Element* scores,
+                    const std::array<float, kRun>& factors, uint32_t count, Flags& flags) {
+  std::array<float, kRun> best;
+  Flags best_group;
+  Flags nan_groups{};
+  best.fill(-INFINITY);
+  best_group.fill(0);
+  const uint32_t shift = group_shift(head.columns.classes);
+  for (uint32_t label = 0; label < head.columns.classes; ++label, scores += head.level.scores.channel_stride) {
+    const uint32_t group = 1U << (label >> shift);
+    for (size_t i = 0; i < count; ++i) {
+      const float score = factors[i] * values.of(scores[i]);
+      // Groups only rise, so the later of two is the greater number.
+      best_group[i] = greater(best_group[i], score > best[i] ? group : 0);
+      best[i] = score > best[i] ? score : best[i];
+      nan_groups[i] |= std::isnan(score) ? group : 0;
+    }
+  }
+  for (size_t i = 0; i < count; ++i) flags[i] &= best_group[i] | nan_groups[i];
+}
+
 /// For `count` anchors from `first` on, sets the bits of the `LabelGroups` that have a score which `stored_floor` does
 /// not rule out.
 template <class Values>
@@ -42,10 +72,16 @@ void flag_anchors(const Head& head, const Values& values, uint32_t first, uint32
     return;
   }
   flags.fill(0);
-  for (uint32_t label = 0; label < classes; ++label, scores += plane.channel_stride) {
+  for (uint32_t label = 0; label < classes; ++label) {
     const uint32_t group = 1U << (label >> shift);
-    for (size_t i = 0; i < count; ++i) flags[i] |= may_pass(factors[i], scores[i]) != 0 ? group : 0;
+    const auto* row = scores + label * plane.channel_stride;
+    for (size_t i = 0; i < count; ++i) flags[i] |= may_pass(factors[i], row[i]) != 0 ? group : 0;
   }
+  if (!takes_greatest_score(head)) return;
+  // At a very low threshold, a second pass by vectors is far quicker than going through each anchor's scores.
+  uint32_t crowded = 0;
+  for (size_t i = 0; i < count; ++i) crowded += (flags[i] & (flags[i] - 1)) != 0 ? 1 : 0;
+  if (crowded > count / 2) narrow_to_best(head, values, scores, factors, count, flags);
 }
 
 /// The same for a softmax, which looks at all groups or at none.

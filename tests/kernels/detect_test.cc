@@ -50,6 +50,29 @@ TEST_P(Detect, AnyLayoutWithAnyOptions) {
   EXPECT_GT(total, 3000);
 }
 
+TEST_P(Detect, WhereEveryClassPassesTheFirstBestOneOrANanWins) {
+  constexpr int64_t kAnchors = 100;
+  constexpr int64_t kClasses = 80;
+  Random random(5);
+  std::vector<float> head((4 + kClasses) * kAnchors, 1);
+  std::vector<int64_t> best(kAnchors);
+  for (int64_t anchor = 0; anchor < kAnchors; ++anchor) {
+    head[anchor] = 10 * static_cast<float>(anchor);
+    std::vector<float> scores(kClasses);
+    for (float& score : scores) score = static_cast<float>(1 + random.below(40)) / 40;
+    best[anchor] = std::ranges::max_element(scores) - scores.begin();
+    if (anchor % 10 == 0) scores[random.below(kClasses)] = NAN;
+    for (int64_t label = 0; label < kClasses; ++label) head[(4 + label) * kAnchors + anchor] = scores[label];
+  }
+  DetectOptions options{.layout = Layout::kYolov8};
+  options.nms.score_threshold = 0;
+  options.nms.invalid = InvalidRows::kDrop;
+  const Detections found = run({{head, {1, 4 + kClasses, kAnchors}}}, options).at(0);
+  EXPECT_EQ(found.dropped, 10);
+  ASSERT_EQ(found.size(), 90);
+  for (size_t i = 0; i < found.size(); ++i) EXPECT_EQ(found.classes[i], best[found.indices[i]]);
+}
+
 TEST_P(Detect, ABatchGivesEachCallItsOwnAnswer) {
   Random random(1);
   std::deque<Heads> calls;
