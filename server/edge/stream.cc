@@ -12,7 +12,7 @@ constexpr size_t kMostOutgoingBytes = size_t{16} << 20;
 
 /// While a stream's calls come one at a time, it reads ahead during kMessagesReadAhead of every kReadAheadPeriod.
 constexpr size_t kMessagesReadAhead = 4;
-constexpr size_t kReadAheadPeriod = 64;
+constexpr size_t kReadAheadPeriod = 128;
 
 TimePoint deadline_of(const v1::StreamRequest& request, const Arrival& arrival) {
   if (!request.has_timeout_seconds()) return arrival.deadline;
@@ -74,18 +74,24 @@ void StreamReactor::advance() {
 /// overlapped, and now and then to see whether they have begun to.
 void StreamReactor::OnReadDone(bool ok) {
   grpc::ByteBuffer bytes;
+  bool reads_ahead = false;
   {
     const std::lock_guard lock(mutex_);
-    reading_ = false;
     if (!ok && !ending_) ending_ = grpc::Status::OK;
     if (ending_) return advance();
     bytes.Swap(&incoming_);
     lone_messages_ = running_ > 0 ? 0 : lone_messages_ + 1;
     ++running_;
-    if (lone_messages_ % kReadAheadPeriod < kMessagesReadAhead) advance();
+    reads_ahead = lone_messages_ % kReadAheadPeriod < kMessagesReadAhead;
   }
+  if (reads_ahead) resume_reading();
   dispatch(bytes);
+  if (!reads_ahead) resume_reading();
+}
+
+void StreamReactor::resume_reading() {
   const std::lock_guard lock(mutex_);
+  reading_ = false;
   advance();
 }
 

@@ -27,6 +27,7 @@ class StreamReactor final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   void OnCancel() override;
   void OnDone() override;
 
+  void resume_reading();
   void dispatch(grpc::ByteBuffer& bytes);
   void reply(uint64_t id, const Error& error);
   void reply(grpc::ByteBuffer& bytes);
