@@ -26,7 +26,7 @@ class Queue {
   template <class Planner>
   auto plan_in(const Workspace& workspace, Planner planner) {
     MemoryPlan sizes;
-    planner(sizes);
+    if (auto plan = planner(sizes); sizes.workspace_bytes() == 0) return plan;
     std::byte* start = aligned_start(workspace, sizes.workspace_bytes());
     std::vector<std::byte> tables(sizes.table_bytes());
     MemoryPlan memory(start + tables.size(), tables.data(), start);

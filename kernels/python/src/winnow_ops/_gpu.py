@@ -80,6 +80,9 @@ class Library:
             raise Error("a uint64 value is beyond int64")
         return converted
 
+    def contiguous_native(self, array: Any) -> Any:
+        return self.contiguous(self.native(array))
+
     def export(self, array: Any, contiguous: bool = False, is_head: bool = False) -> object:
         """A DLPack capsule of the array, which is ready on `stream`.
 
@@ -159,6 +162,11 @@ class Torch(Library):
         if str(array.dtype) == "torch.uint64" and bool((converted < 0).any()):
             raise Error("a uint64 value is beyond int64")
         return converted
+
+    def contiguous_native(self, array: Any) -> Any:
+        if array.dtype in self.native_dtypes and not array.is_neg() and array.is_contiguous():
+            return array
+        return self.native(array).contiguous()
 
     def export(self, array: Any, contiguous: bool = False, is_head: bool = False) -> object:
         """The kernels run on torch's current stream, so nothing need wait. It also takes tensors in host memory."""

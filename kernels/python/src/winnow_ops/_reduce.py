@@ -27,7 +27,7 @@ def reduce(x: Any, op: str, axis: int | None = None, *, k: int | None = None, de
         values, indices = (None if each is None else _like(torch_for(type(x)), each) for each in answers)
     else:
         # Written out in place, since a kernel takes only some ten microseconds.
-        x = library.contiguous(library.native(x))
+        x = library.contiguous_native(x)
         number, address = library.device_of(x), library.address
         if device is not None:
             check_stays_on(number, device)
