@@ -31,7 +31,7 @@ bool key_all(const float* corners, const float* scores, size_t rows, uint64_t* k
 
 /// The usual frame: upright float32 boxes and scores, whole-number classes, no tiles, one set of thresholds and no
 /// invalid row. Returns false for any other.
-bool read_plain(const Input& input, float* corners, int64_t* labels, ReadRows& out) {
+bool read_plain(const Input& input, bool copies, float* corners, int64_t* labels, ReadRows& out) {
   if (input.boxes.dtype != DType::kFloat32 || input.scores.dtype != DType::kFloat32 || input.thresholds.count != 0)
     return false;
   if (input.shift_count != 0 || input.format == BoxFormat::kCxcywha || input.method == NmsMethod::kMergeWeighted)
@@ -40,15 +40,17 @@ bool read_plain(const Input& input, float* corners, int64_t* labels, ReadRows& o
   const auto* given = static_cast<const float*>(input.boxes.data);
   const auto* scores = static_cast<const float*>(input.scores.data);
   const size_t rows = input.rows;
+  const bool is_in_place = input.format == BoxFormat::kXyxy && !copies;
   if (input.format == BoxFormat::kXyxy) {
-    std::copy_n(given, 4 * rows, corners);
+    if (copies) std::copy_n(given, 4 * rows, corners);
   } else {
     for (size_t i = 0; i < 4 * rows; i += 4) {
       const RawBox<float> box = corners_of<float>({given[i], given[i + 1], given[i + 2], given[i + 3]}, input.format);
       std::memcpy(corners + i, &box, sizeof(box));
     }
   }
-  if (!key_all(corners, scores, rows, out.keys.data())) return false;
+  if (!key_all(is_in_place ? given : corners, scores, rows, out.keys.data())) return false;
+  if (is_in_place) out.candidates.corners = given;
 
   if (input.labels.data != nullptr) {
     for (size_t row = 0; row < rows; ++row)
@@ -64,7 +66,7 @@ bool read_plain(const Input& input, float* corners, int64_t* labels, ReadRows& o
   return true;
 }
 
-ReadRows read_frame(const Input& input, Arena& scratch, const StopCheck& stop) {
+ReadRows read_frame(const Input& input, bool copies, Arena& scratch, const StopCheck& stop) {
   auto* corners = scratch.take<float>(size_t{4} * input.rows);
   auto* labels = scratch.take<int64_t>(input.rows);
   auto* thresholds = scratch.take<float>(input.rows);
@@ -74,7 +76,7 @@ ReadRows read_frame(const Input& input, Arena& scratch, const StopCheck& stop) {
                               input.metric, shapes},
                .keys = {scratch.take<uint64_t>(input.rows), input.rows},
                .dropped = 0};
-  if (read_plain(input, corners, labels, out)) return out;
+  if (read_plain(input, copies, corners, labels, out)) return out;
 
   StopMeter meter(stop);
   size_t count = 0;
@@ -109,8 +111,8 @@ size_t read_scratch_bytes(const Input& input) {
          Arena::room_for<uint64_t>(rows) + Arena::room_for<Rotated>(input.format == BoxFormat::kCxcywha ? rows : 0);
 }
 
-ReadRows read_rows(const Input& input, Arena& scratch, const StopCheck& stop) {
-  return HWY_DYNAMIC_DISPATCH(read_frame)(input, scratch, stop);
+ReadRows read_rows(const Input& input, bool copies, Arena& scratch, const StopCheck& stop) {
+  return HWY_DYNAMIC_DISPATCH(read_frame)(input, copies, scratch, stop);
 }
 
 }  // namespace winnow::suppression

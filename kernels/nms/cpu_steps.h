@@ -60,9 +60,9 @@ struct ReadRows {
 
 size_t read_scratch_bytes(const Input& input);
 
-/// `input` is contiguous. Throws for a row that is refused. What it checks is its own copy, so a caller that changes
-/// its arrays meanwhile cannot pass a bad box on.
-ReadRows read_rows(const Input& input, Arena& scratch, const StopCheck& stop);
+/// `input` is contiguous. Throws for a row that is refused. With `copies`, what it checks is its own copy, so a caller
+/// that changes its arrays meanwhile cannot pass a bad box on. Without, the candidates may be the input's own boxes.
+ReadRows read_rows(const Input& input, bool copies, Arena& scratch, const StopCheck& stop);
 
 struct Suppression {
   Candidates candidates;

@@ -28,7 +28,7 @@ using GroupTag = hn::CappedTag<float, kGroup>;
 constexpr uint32_t kGridFromKept = 32 * hn::MaxLanes(GroupTag());
 constexpr uint32_t kKeptPerCell = 8;    // Kept boxes that a group meets in the time of one cell of the grid.
 constexpr uint32_t kListedCells = 8;    // A candidate with no more cells than this has them prefetched.
-constexpr size_t kCachedBoxes = 2048;   // Up to this many are still in the nearest caches from being read.
+constexpr size_t kCachedBoxes = 1024;   // Up to this many are still in the nearest caches from being read.
 constexpr int kHitsForVectorBound = 4;  // Fewer rotated boxes than this are quicker to bound one by one.
 
 // Nanoseconds, for the StopMeter.
@@ -234,10 +234,7 @@ class Suppressor {
       const uint32_t row = row_at(rank);
       const Box box = candidates.box(row);
       const Criterion criterion{area(box), candidates.threshold(row), 0};
-      group_.x1[size] = box.x1;
-      group_.y1[size] = box.y1;
-      group_.x2[size] = box.x2;
-      group_.y2[size] = box.y2;
+      gathered_[size] = box;
       group_.threshold[size] = criterion.threshold;
       group_.rank[size] = rank;
       if (shapes() != nullptr) turns_.set(size, shapes()[row]);
@@ -258,7 +255,12 @@ class Suppressor {
     uint32_t divide = 0;
 #pragma GCC unroll 1
     for (uint32_t lane = 0; lane < kGroup; ++lane) {
-      const Criterion criterion = criterion_of(group_.box(lane), group_.threshold[lane]);
+      const Box& box = gathered_[lane];
+      group_.x1[lane] = box.x1;
+      group_.y1[lane] = box.y1;
+      group_.x2[lane] = box.x2;
+      group_.y2[lane] = box.y2;
+      const Criterion criterion = criterion_of(box, group_.threshold[lane]);
       group_.half_gap[lane] = criterion.half_gap;
       group_.suppressor[lane] = kNobody;
       divide |= ((lane < size) & !is_well_scaled(criterion)) ? 1 : 0;
@@ -285,7 +287,17 @@ class Suppressor {
     }
   }
 
+  /// The grid is safe only for valid boxes. Under UprightIou they may be the caller's own, which it can change.
+  HWY_INLINE void require_unchanged(uint32_t count, const auto& box_at) const {
+    if (!kDecidesInLanes) return;
+    uint32_t changed = 0;
+#pragma GCC unroll 1
+    for (uint32_t i = 0; i < count; ++i) changed |= is_valid(box_at(i), 0) ? 0 : 1;
+    if (changed != 0) throw invalid_argument("the boxes were changed during the call");
+  }
+
   void open_grid() {
+    require_unchanged(kept_count_, [this](uint32_t number) { return kept_[number].box; });
     const Candidates& candidates = work_.candidates;
     const auto box_at = [&](size_t rank) { return candidates.box(row_at(rank)); };
     const float share = rule_.is_plain() ? candidates.iou_threshold : 0;
@@ -297,6 +309,7 @@ class Suppressor {
 
   /// Finds the group's suppressors among the boxes kept before it. False if meeting them all would be quicker.
   HWY_INLINE bool look_up() {
+    require_unchanged(kGroup, [this](uint32_t lane) HWY_ATTR { return group_.box(lane); });
     const KeptGrid& grid = *grid_;
     // First every lane's buckets, so that all are on their way from memory before the first is searched.
     std::array<std::array<uint32_t, kListedCells>, kGroup> buckets;
@@ -361,6 +374,7 @@ class Suppressor {
 
   Lanes group_{};
   Turns turns_{};
+  std::array<Box, kGroup> gathered_{};  ///< One store a box, where the columns of `group_` would take four.
   const Rule rule_;
   StopMeter meter_;
   const Suppression& work_;

@@ -165,6 +165,23 @@ TEST(NmsOnTheCpu, AsksWhetherToStopHoweverTheWorkIsSpread) {
   }
 }
 
+TEST(NmsOnTheCpu, BoxesThatTurnBadDuringACallAreRefused) {
+  CpuContext context;
+  for (const float bad : {NAN, INFINITY, -1e30F}) {
+    std::vector<float> boxes;
+    for (int row = 0; row < 50'000; ++row) {
+      const auto x = static_cast<float>(2 * row);
+      boxes.insert(boxes.end(), {x, 0, x + 1, 1});
+    }
+    const std::vector<float> scores(boxes.size() / 4, 1);
+    const StopCheck spoil = [&] {
+      for (size_t at = 0; at < boxes.size(); at += 4) boxes[at + (bad < 0 ? 0 : 2)] = bad;
+      return false;
+    };
+    EXPECT_THAT([&] { nms(context, {boxes, scores}, {}, spoil); }, IsRefused("changed during the call")) << bad;
+  }
+}
+
 TEST(NmsOnTheCpu, RotatedPilesMatchTheReferenceAtEveryThreshold) {
   CpuContext context;
   for (uint64_t seed = 0; seed < 40; ++seed) {

@@ -13,6 +13,7 @@ import winnow_ops
 
 ROWS = 20_000
 CALLS = {
+    "in_place": lambda x: winnow_ops.nms(x[:4].reshape(-1, 4), x[5]),
     "greedy": lambda x: winnow_ops.nms_details(x[:4].reshape(-1, 4), x[5], return_keeper=True, return_overlap=True),
     "rotated": lambda x: winnow_ops.nms_details(x[:5].reshape(-1, 5)[:500], x[5, :500], box_format="cxcywha"),
     "merge_weighted": lambda x: winnow_ops.nms_details(x[:4].reshape(-1, 4), x[5], method="merge_weighted"),
