@@ -6,6 +6,9 @@ namespace {
 // A compute-bound reduction of this many elements takes the CPU about 100 us.
 constexpr size_t kTinyComputeBoundElements = 16'384;
 
+// Putting one of top-k's outputs in order costs as much as this many elements.
+constexpr size_t kElementsPerSortedOutput = 16;
+
 // The GPU overtakes the CPU at top-k of a tenth as many elements as at softmax.
 constexpr size_t kTopKWorkPerElement = 10;
 
@@ -35,7 +38,9 @@ ReduceCall::ReduceCall(ReduceTask task, size_t reply_growth, const CallEnvironme
   const bool compute_bound = is_compute_bound(task_.options.op);
   spec.bytes += reply_bytes;
   const size_t elements = task_.input.elements.size;
-  const bool is_tiny = spec.bytes <= kTinyCallBytes && (!compute_bound || elements <= kTinyComputeBoundElements);
+  const size_t sorting = kElementsPerSortedOutput * (layout.indices_bytes() / sizeof(int64_t));
+  const bool is_tiny =
+      spec.bytes <= kTinyCallBytes && (!compute_bound || elements + sorting <= kTinyComputeBoundElements);
   spec.size = std::max(size_by_bytes(spec.bytes), is_tiny ? Size::kTiny : Size::kSmall);
   work_bytes_ = reply_bytes * reply_growth + kScratchBytesPerK * static_cast<size_t>(task_.options.k.value_or(0));
 

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "operations/boxes.h"
+#include "operations/reduce.h"
 #include "server/fakes.h"
 #include "server/running.h"
 #include "support/expect.h"
@@ -277,6 +278,17 @@ TEST(Sizing, ACallIsSizedByItsWorstCase) {
   EXPECT_EQ(size_of_frames(60, 300, {.box_format = BoxFormat::kCxcywha}), Size::kLarge);
   EXPECT_EQ(size_of_frames(1, 2000, {.method = NmsMethod::kSoftLinear}), Size::kLarge);
   EXPECT_EQ(size_of_frames(600, 1, {.per_class = std::vector<ClassThresholds>(1000)}), Size::kLarge);
+}
+
+TEST(Sizing, ATopKIsSizedByItsOutputsToo) {
+  const Config config;
+  Metrics metrics({});
+  const std::vector<float> row(10'000);
+  const auto size_of_top = [&](int64_t k) {
+    return ReduceCall({TensorView(row), {.op = ReduceOp::kTopK, .k = k}}, 1, {config, metrics, {}}).spec.size;
+  };
+  EXPECT_EQ(size_of_top(5), Size::kTiny);
+  EXPECT_EQ(size_of_top(10'000), Size::kSmall);
 }
 
 }  // namespace
