@@ -45,10 +45,11 @@ class Buffers {
  private:
   static constexpr size_t kMostKeptBytes = size_t{64} << 20;
 
-  /// The latest spare that is large enough, since it is the likeliest to be in a cache.
+  /// The latest spare that fits, since it is the likeliest to be in a cache. Far larger ones stay for larger requests.
   std::unique_ptr<grpc::Slice> take(size_t bytes) {
     const std::lock_guard lock(mutex_);
-    const auto found = std::ranges::find_if(spares_, [&](const auto& spare) { return spare->size() >= bytes; });
+    const auto fits = [&](const auto& spare) { return spare->size() >= bytes && spare->size() / 4 <= bytes; };
+    const auto found = std::ranges::find_if(spares_, fits);
     if (found == spares_.end()) return std::make_unique<grpc::Slice>(bytes);
     std::unique_ptr<grpc::Slice> buffer = std::move(*found);
     spares_.erase(found);
@@ -58,10 +59,12 @@ class Buffers {
 
   void keep(std::unique_ptr<grpc::Slice> buffer) {
     if (buffer->size() > kMostKeptBytes) return;
+    std::vector<std::unique_ptr<grpc::Slice>> evicted;  // Freed after the lock is released.
     const std::lock_guard lock(mutex_);
     kept_bytes_ += buffer->size();
     spares_.push_front(std::move(buffer));
-    for (; kept_bytes_ > kMostKeptBytes; spares_.pop_back()) kept_bytes_ -= spares_.back()->size();
+    for (; kept_bytes_ > kMostKeptBytes; spares_.pop_back())
+      kept_bytes_ -= evicted.emplace_back(std::move(spares_.back()))->size();
   }
 
   std::mutex mutex_;
