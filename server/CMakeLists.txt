@@ -27,6 +27,7 @@ add_library(winnow_server STATIC
   edge/registrar.cc
   edge/service.cc
   edge/stream.cc
+  edge/tensor_block.cc
   executors.cc
   hardware.cc
   memory.cc

@@ -82,6 +82,7 @@ winnow_test(service-test
     server/running.cc
     server/scheduler_test.cc
     server/shared_memory_test.cc
+    server/tensor_block_test.cc
   LIBRARIES winnow_server winnow::client winnow_files)
 target_include_directories(service-test PRIVATE ${PROJECT_SOURCE_DIR}/client)  # The encoder is private.
 

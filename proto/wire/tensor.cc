@@ -62,7 +62,8 @@ ArrayView TensorReader::elements_of(const v1::Tensor& tensor) {
     }
     return as_elements(resolve_(tensor.shared()), dtype);
   }
-  if (values.empty()) return as_elements(std::as_bytes(std::span(tensor.data())), dtype);
+  if (values.empty())
+    return as_elements(locate_ ? locate_(tensor.data()) : std::as_bytes(std::span(tensor.data())), dtype);
   if (dtype == DType::kFloat64) return values;
   std::byte* bytes = allocate(values.size() * size_of(dtype));
   switch (dtype) {

@@ -22,8 +22,12 @@ class TensorReader {
   /// Gives the bytes that a reference names, or throws.
   using Resolve = std::function<std::span<const std::byte>(const v1::SharedBytes&)>;
 
-  /// Without `resolve`, references are refused.
-  explicit TensorReader(Resolve resolve = {}) : resolve_(std::move(resolve)) {}
+  /// Gives the bytes that a tensor's `data` stands for.
+  using Locate = std::function<std::span<const std::byte>(const std::string&)>;
+
+  /// Without `resolve`, references are refused. Without `locate`, data stands for itself.
+  explicit TensorReader(Resolve resolve = {}, Locate locate = {})
+      : resolve_(std::move(resolve)), locate_(std::move(locate)) {}
 
   /// A tensor without a shape is flat.
   TensorView read(const v1::Tensor& tensor);
@@ -41,6 +45,7 @@ class TensorReader {
   ArrayView elements_of(const v1::Tensor& tensor);
 
   Resolve resolve_;
+  Locate locate_;
   std::vector<std::vector<std::byte>> converted_;
 };
 

@@ -12,45 +12,12 @@
 namespace winnow::server {
 namespace {
 
-using google::protobuf::FieldDescriptor;
 using google::protobuf::io::CodedInputStream;
 
 /// Below this size a request cannot swell much as it is parsed, and a reply fits in a socket's buffer.
 constexpr size_t kSmallMessageBytes = size_t{256} << 10;
 
-enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
-
 std::atomic<size_t> unsent_bytes = 0;
-
-/// Takes one from `budget` for each thing that parsing would allocate: two bytes on the wire can become eighty.
-/// Returns false for bytes that are no message.
-bool count_parts(CodedInputStream& in, const google::protobuf::Descriptor& type, int64_t& budget) {
-  for (uint32_t tag = 0; budget >= 0 && (tag = in.ReadTag()) != 0; --budget) {
-    const uint32_t wire_type = tag % 8;
-    uint64_t number = wire_type == kFixed64 ? 8 : 4;
-    if (wire_type == kVarint || wire_type == kDelimited) {
-      if (!in.ReadVarint64(&number)) return false;
-    } else if (wire_type != kFixed64 && wire_type != kFixed32) {
-      return false;
-    }
-    if (wire_type == kVarint) continue;
-    if (number > INT32_MAX) return false;
-    const auto length = static_cast<int>(number);
-    const FieldDescriptor* field =
-        wire_type == kDelimited ? type.FindFieldByNumber(static_cast<int>(tag / 8)) : nullptr;
-    if (field != nullptr && field->type() == FieldDescriptor::TYPE_MESSAGE) {
-      const CodedInputStream::Limit outer = in.PushLimit(length);
-      if (!count_parts(in, *field->message_type(), budget)) return false;
-      in.PopLimit(outer);
-    } else if (!in.Skip(length)) {
-      return false;
-    } else if (field != nullptr &&
-               (field->type() == FieldDescriptor::TYPE_INT64 || field->type() == FieldDescriptor::TYPE_INT32)) {
-      budget -= length;
-    }
-  }
-  return true;
-}
 
 bool is_compressed(const grpc::ByteBuffer& bytes) {
   // gRPC promises that a ByteBuffer is one pointer to its C counterpart, which alone tells this.
@@ -79,7 +46,8 @@ bool inflate_within(grpc::ByteBuffer& bytes, size_t most_bytes, Reservation& res
   return is_sound;
 }
 
-void parse_or_throw(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& message) {
+void parse_or_throw(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& message,
+                    TensorBlock& tensors) {
   const auto garbled = [&] { return invalid_argument("the message is not a ", message.GetDescriptor()->full_name()); };
   if (!bytes.Valid()) throw garbled();
   const auto most_bytes = static_cast<size_t>(limits.max_message_bytes);
@@ -93,19 +61,24 @@ void parse_or_throw(grpc::ByteBuffer& bytes, const Limits& limits, google::proto
                 concat(inflates ? "the decompressed" : concat(length),
                        " bytes in the request are more than --max-message-bytes ", most_bytes));
   }
+  std::optional<TensorBlock::Survey> survey;
   if (length > kSmallMessageBytes) {
-    int64_t budget = 32 * limits.max_frames_per_call + 400'000;  // The rest is room for 100,000 classes' thresholds.
-    grpc::ProtoBufferReader reader(&bytes);
-    CodedInputStream in(&reader);
-    if (!count_parts(in, *message.GetDescriptor(), budget)) throw garbled();
-    if (budget < 0) {
+    const int64_t most_parts = 32 * limits.max_frames_per_call + 400'000;  // With room for 100,000 classes' thresholds.
+    survey = TensorBlock::survey(bytes, *message.GetDescriptor(), most_parts);
+    if (!survey) throw garbled();
+    if (survey->parts > most_parts) {
       throw Error(Code::kResourceExhausted,
                   concat("the request has too many frames, classes or axes for --max-frames-per-call ",
                          limits.max_frames_per_call));
     }
   }
   reservation.resize(length * (inflates ? 3 : 2));  // Protobuf grows a long field by doubling it.
-  if (grpc::ProtoBufferReader reader(&bytes); !message.ParseFromZeroCopyStream(&reader)) throw garbled();
+  // The call is charged its length, which the padding of many tiny tensors could far exceed.
+  if (survey && survey->block_bytes > length / 2 && survey->block_bytes < length + length / 16) {
+    if (!message.ParseFromString(tensors.fill(bytes, *message.GetDescriptor(), *survey))) throw garbled();
+  } else if (grpc::ProtoBufferReader reader(&bytes); !message.ParseFromZeroCopyStream(&reader)) {
+    throw garbled();
+  }
   bytes.Clear();
 }
 
@@ -125,9 +98,10 @@ struct Unsent {
 
 }  // namespace
 
-std::optional<Error> parse_message(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& message) {
+std::optional<Error> parse_message(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& message,
+                                   TensorBlock& tensors) {
   const Outcome<bool> parsed = attempt([&] {
-    parse_or_throw(bytes, limits, message);
+    parse_or_throw(bytes, limits, message, tensors);
     return true;
   });
   return parsed.ok() ? std::nullopt : std::optional(parsed.error());
@@ -145,7 +119,8 @@ uint64_t peek_id(grpc::ByteBuffer& bytes) {
   grpc::ProtoBufferReader reader(&bytes);
   CodedInputStream in(&reader);
   uint64_t id = 0;
-  return in.ReadTag() == 1 * 8 + kVarint && in.ReadVarint64(&id) ? id : 0;
+  constexpr uint32_t kIdTag = 1 << 3;  // Field 1, a varint.
+  return in.ReadTag() == kIdTag && in.ReadVarint64(&id) ? id : 0;
 }
 
 grpc::ByteBuffer serialize(const google::protobuf::Message& message) {

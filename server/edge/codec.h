@@ -7,13 +7,16 @@
 
 #include <optional>
 
+#include "edge/tensor_block.h"
 #include "winnow/error.h"
 #include "winnow/service.h"
 
 namespace winnow::server {
 
 /// Inflates and parses `bytes`, which it empties. Returns why not, if they are past a limit or are no such message.
-std::optional<Error> parse_message(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& message);
+/// The data of the message's tensors must be read through `tensors`.
+std::optional<Error> parse_message(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& message,
+                                   TensorBlock& tensors);
 
 /// Decompresses a message that gRPC itself will parse. A long or broken one is emptied, so that parsing fails.
 void inflate_short_message(grpc::ByteBuffer& bytes);

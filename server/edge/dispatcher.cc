@@ -20,10 +20,10 @@ Arrival Dispatcher::arrival(const grpc::ServerContextBase& context,
 }
 
 void Dispatcher::dispatch(const Operation& operation, std::shared_ptr<const google::protobuf::Message> request,
-                          const Arrival& arrival, Reply reply) {
+                          TensorBlock tensors, const Arrival& arrival, Reply reply) {
   Exchange* exchange = nullptr;  // The call owns it.
   const Outcome<std::shared_ptr<Call>> admitted = attempt([&] {
-    const auto owner = std::make_shared<Exchange>(std::move(request), config_, metrics_, regions_);
+    const auto owner = std::make_shared<Exchange>(std::move(request), std::move(tensors), config_, metrics_, regions_);
     exchange = owner.get();
     std::shared_ptr<Call> call = operation.decode(*exchange);
     call->reserve_for_queue();

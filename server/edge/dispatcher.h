@@ -4,6 +4,7 @@
 
 #include "edge/catalog.h"
 #include "edge/exchange.h"
+#include "edge/tensor_block.h"
 #include "routing/router.h"
 #include "scheduler/scheduler.h"
 
@@ -32,7 +33,7 @@ class Dispatcher {
 
   /// Calls `reply` exactly once, perhaps before this returns.
   void dispatch(const Operation& operation, std::shared_ptr<const google::protobuf::Message> request,
-                const Arrival& arrival, Reply reply);
+                TensorBlock tensors, const Arrival& arrival, Reply reply);
 
   /// Counts a failed call, and returns its error.
   Error count_failure(std::string_view method, TimePoint arrived_at, const Error& error);

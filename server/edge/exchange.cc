@@ -11,16 +11,18 @@ constexpr size_t kResultPieceBytes = size_t{1} << 20;
 
 }  // namespace
 
-Exchange::Exchange(std::shared_ptr<const google::protobuf::Message> request, const Config& config, Metrics& metrics,
-                   const Regions& regions)
-    : reader([this](const v1::SharedBytes& reference) { return read_shared(reference); }),
+Exchange::Exchange(std::shared_ptr<const google::protobuf::Message> request, TensorBlock tensors, const Config& config,
+                   Metrics& metrics, const Regions& regions)
+    : reader([this](const v1::SharedBytes& reference) { return read_shared(reference); },
+             [this](const std::string& data) { return tensors_.bytes_of(data); }),
       request_(std::move(request)),
+      tensors_(std::move(tensors)),
       config_(config),
       metrics_(metrics),
       regions_(regions) {}
 
 CallEnvironment Exchange::environment() {
-  const size_t own_bytes = request_->ByteSizeLong();
+  const size_t own_bytes = tensors_.request_bytes() ? *tensors_.request_bytes() : request_->ByteSizeLong();
   metrics_.count_input(own_bytes, shared_bytes_);
   const bool is_pinned = 2 * pinned_bytes_ > own_bytes + shared_bytes_;
   return {config_,

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "edge/tensor_block.h"
 #include "operations/call.h"
 #include "shared_memory/regions.h"
 #include "wire/wire.h"
@@ -12,8 +13,8 @@ namespace winnow::server {
 /// results. Its Call owns it, so all of these outlive the work.
 class Exchange : public std::enable_shared_from_this<Exchange> {
  public:
-  Exchange(std::shared_ptr<const google::protobuf::Message> request, const Config& config, Metrics& metrics,
-           const Regions& regions);
+  Exchange(std::shared_ptr<const google::protobuf::Message> request, TensorBlock tensors, const Config& config,
+           Metrics& metrics, const Regions& regions);
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
 
@@ -37,6 +38,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   bool write_shared(const ArrayView& elements, v1::Tensor& out);
 
   const std::shared_ptr<const google::protobuf::Message> request_;
+  const TensorBlock tensors_;
   const Config& config_;
   Metrics& metrics_;
   const Regions& regions_;

@@ -54,12 +54,12 @@ Service::Service(Dispatcher& dispatcher, const ServerInfo& info)
 }
 
 std::optional<Error> Service::receive(Context& context, const grpc::ByteBuffer& request,
-                                      google::protobuf::Message& message) const {
+                                      google::protobuf::Message& message, TensorBlock& tensors) const {
   // The buffer is this call's own. Emptying it means that a queued call holds its bytes once, not twice.
   grpc::ByteBuffer bytes;
   bytes.Swap(&const_cast<grpc::ByteBuffer&>(request));
   if (std::optional<Error> refusal = token_.refusal(context)) return refusal;
-  return parse_message(bytes, dispatcher_.config().limits, message);
+  return parse_message(bytes, dispatcher_.config().limits, message, tensors);
 }
 
 grpc::ServerUnaryReactor* Service::unary(const Operation& operation, Context& context, const grpc::ByteBuffer& request,
@@ -67,14 +67,16 @@ grpc::ServerUnaryReactor* Service::unary(const Operation& operation, Context& co
   auto* reactor = new UnaryReactor(*this);
   const Arrival arrival = dispatcher_.arrival(context, reactor->cancelled);
   std::shared_ptr<google::protobuf::Message> message(operation.empty_request->New());
-  if (const std::optional<Error> refusal = receive(context, request, *message)) {
+  TensorBlock tensors;
+  if (const std::optional<Error> refusal = receive(context, request, *message, tensors)) {
     reactor->Finish(to_status(dispatcher_.count_failure(operation.method, arrival.at, *refusal)));
     return reactor;
   }
-  dispatcher_.dispatch(operation, std::move(message), arrival, [reactor, &response](Outcome<grpc::ByteBuffer> outcome) {
-    if (outcome.ok()) response.Swap(&outcome.value());
-    reactor->Finish(outcome.ok() ? grpc::Status::OK : to_status(outcome.error()));
-  });
+  dispatcher_.dispatch(operation, std::move(message), std::move(tensors), arrival,
+                       [reactor, &response](Outcome<grpc::ByteBuffer> outcome) {
+                         if (outcome.ok()) response.Swap(&outcome.value());
+                         reactor->Finish(outcome.ok() ? grpc::Status::OK : to_status(outcome.error()));
+                       });
   return reactor;
 }
 
@@ -83,7 +85,8 @@ grpc::ServerUnaryReactor* Service::describe(Context& context, const grpc::ByteBu
   auto* reactor = new UnaryReactor(*this);
   const TimePoint arrived_at = dispatcher_.arrival(context, nullptr).at;
   v1::GetServerInfoRequest message;
-  if (const std::optional<Error> refusal = receive(context, request, message)) {
+  TensorBlock unused;
+  if (const std::optional<Error> refusal = receive(context, request, message, unused)) {
     reactor->Finish(to_status(dispatcher_.count_failure(kInfoMethod, arrived_at, *refusal)));
     return reactor;
   }

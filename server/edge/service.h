@@ -32,8 +32,8 @@ class Service final : public v1::Winnow::Service {
   StreamReactor* open_stream(Context& context);
 
   /// Checks the caller's token and parses its message. Returns the error if either fails.
-  std::optional<Error> receive(Context& context, const grpc::ByteBuffer& request,
-                               google::protobuf::Message& message) const;
+  std::optional<Error> receive(Context& context, const grpc::ByteBuffer& request, google::protobuf::Message& message,
+                               TensorBlock& tensors) const;
 
   Dispatcher& dispatcher_;
   grpc::ByteBuffer info_;  ///< The reply of GetServerInfo.

@@ -99,8 +99,9 @@ void StreamReactor::dispatch(grpc::ByteBuffer& bytes) {
   Arrival arrival = dispatcher_.arrival(context_, cancelled_);
   const auto envelope = std::make_shared<v1::StreamRequest>();
   const google::protobuf::Message* request = nullptr;
+  TensorBlock tensors;
   try {
-    if (const auto error = parse_message(bytes, dispatcher_.config().limits, *envelope)) {
+    if (const auto error = parse_message(bytes, dispatcher_.config().limits, *envelope, tensors)) {
       if (envelope->id() == 0) envelope->set_id(peek_id(bytes));
       throw Error(*error);
     }
@@ -111,7 +112,7 @@ void StreamReactor::dispatch(grpc::ByteBuffer& bytes) {
     return reply(envelope->id(), dispatcher_.count_failure(kStreamMethod, arrival.at, error));
   }
   arrival.stream_id = envelope->id();
-  dispatcher_.dispatch(operation_for(*request), {envelope, request}, arrival,
+  dispatcher_.dispatch(operation_for(*request), {envelope, request}, std::move(tensors), arrival,
                        [self = shared_from_this(), id = envelope->id()](Outcome<grpc::ByteBuffer> outcome) {
                          outcome.ok() ? self->reply(outcome.value()) : self->reply(id, outcome.error());
                        });

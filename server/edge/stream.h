@@ -46,7 +46,7 @@ class StreamReactor final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   size_t lone_messages_ = 0;  ///< How many in a row have come while no other call was running.
   std::optional<grpc::Status> ending_;
   bool started_ = false;
-  bool reading_ = false;
+  bool reading_ = false;  ///< A read is pending, or is held back until a lone call has been dispatched.
   bool writing_ = false;
   bool finished_ = false;
 };

@@ -9,7 +9,6 @@
 #include <set>
 
 #include "edge/catalog.h"
-#include "edge/codec.h"
 #include "edge/exchange.h"
 #include "wire/descriptor.h"
 
@@ -40,11 +39,13 @@ struct Setting {
   Regions regions{kRegionBytes, std::nullopt, metrics};
 };
 
-std::unique_ptr<Message> answer(const Operation& operation, const Message& request, NmsStrategy strategy) {
+std::unique_ptr<Message> answer(const Operation& operation, const Message& request, TensorBlock tensors,
+                                NmsStrategy strategy) {
   static Setting setting;
   setting.refill();
   const std::shared_ptr<const Message> borrowed(&request, [](const Message* /*request*/) {});
-  const auto exchange = std::make_shared<Exchange>(borrowed, setting.config, setting.metrics, setting.regions);
+  const auto exchange =
+      std::make_shared<Exchange>(borrowed, std::move(tensors), setting.config, setting.metrics, setting.regions);
   const std::shared_ptr<Call> call = operation.decode(*exchange);
   CpuContext context({.nms_strategy = strategy});
   call->run(context, [] { return false; });
@@ -53,13 +54,12 @@ std::unique_ptr<Message> answer(const Operation& operation, const Message& reque
   return response;
 }
 
-void try_nms(const Operation& operation, const v1::NmsRequest& request) {
-  const std::unique_ptr<Message> response = answer(operation, request, NmsStrategy::kGrid);
+void check_nms(const Operation& operation, const v1::NmsRequest& request, const Message& response) {
   if (request.has_result_room()) return;  // The results may have overwritten the inputs.
-  if (response->SerializeAsString() != answer(operation, request, NmsStrategy::kAllPairs)->SerializeAsString())
+  if (response.SerializeAsString() != answer(operation, request, {}, NmsStrategy::kAllPairs)->SerializeAsString())
     std::abort();
   wire::TensorReader reader;
-  for (const v1::FrameResult& result : static_cast<const v1::NmsResponse&>(*response).results()) {
+  for (const v1::FrameResult& result : static_cast<const v1::NmsResponse&>(response).results()) {
     const std::vector<int64_t> rows = wire::from_wire(result, reader).indices;
     if (std::set(rows.begin(), rows.end()).size() != rows.size()) std::abort();
   }
@@ -73,16 +73,20 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   v1::StreamRequest request;
   const grpc::Slice slice(data, size);
   grpc::ByteBuffer bytes(&slice, 1);
-  if (server::parse_message(bytes, {}, request)) return 0;
+  // The server parses only large requests by way of a block, and a fuzzer's are small.
+  const auto survey = server::TensorBlock::survey(bytes, *v1::StreamRequest::descriptor(), INT32_MAX);
+  server::TensorBlock tensors;
+  v1::StreamRequest outline;
+  if (!survey || !outline.ParseFromString(tensors.fill(bytes, *v1::StreamRequest::descriptor(), *survey))) return 0;
+  if (!request.ParseFromArray(data, static_cast<int>(size))) std::abort();
   try {
     for (const server::Operation& operation : server::operations()) {
       const auto& field = wire::stream_field(request, *operation.empty_request->GetDescriptor());
       if (request.request_case() != field.number()) continue;
-      if (request.has_nms()) {
-        server::try_nms(operation, request.nms());
-      } else {
-        server::answer(operation, v1::StreamRequest::GetReflection()->GetMessage(request, &field), NmsStrategy::kAuto);
-      }
+      const auto response = server::answer(operation, v1::StreamRequest::GetReflection()->GetMessage(outline, &field),
+                                           std::move(tensors), NmsStrategy::kGrid);
+      if (request.has_nms()) server::check_nms(operation, request.nms(), *response);
+      break;
     }
   } catch (const Error& error) {
     if (error.code() != Code::kInvalidArgument && error.code() != Code::kResourceExhausted &&
