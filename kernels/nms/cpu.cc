@@ -57,7 +57,8 @@ Suppressed suppress_frame(CpuContext& context, const Input& input, const NmsOpti
   CpuScratch scratch(context, read_scratch_bytes(input) + Arena::room_for<uint64_t>(rows) +
                                   Arena::room_for<float>(rows) + Arena::room_for<uint32_t>(rows) +
                                   suppress_scratch_bytes(rows));
-  // The caller may change its boxes meanwhile. Greedy NMS by IoU is safe against that, but other steps need a copy.
+  // The caller may change its boxes meanwhile. Greedy NMS by IoU checks those that its grid relies on, with
+  // `require_unchanged`. Other steps need a copy.
   const bool copies =
       input.method != NmsMethod::kGreedy || input.metric != Metric::kIou || gives_boxes || options.return_overlap;
   const auto [candidates, keys, dropped, doubts] = read_rows(input, copies, scratch, stop);

@@ -18,9 +18,10 @@ namespace winnow::suppression::HWY_NAMESPACE {
 /// arrays number by number, so that they vectorize without shuffles.
 bool key_all(const float* corners, const float* scores, size_t rows, uint64_t* keys) {
   uint32_t invalid = 0;
+  // Numbers two apart are a box's x1 and x2, or its y1 and y2, if the first is in column 0 or 1 of its four. Other
+  // pairs reach into the next box, and are masked out.
   uint32_t column = 0;
-  for (size_t at = 2; at < 4 * rows; ++at, ++column)  // Only columns 0 and 1 of each four begin a span.
-    invalid |= is_span(corners[at - 2], corners[at]) ? 0 : ~column & 2;
+  for (size_t at = 2; at < 4 * rows; ++at, ++column) invalid |= is_span(corners[at - 2], corners[at]) ? 0 : ~column & 2;
   for (size_t row = 0; row < rows; ++row) {
     const float score = scores[row];
     invalid |= std::isnan(score) ? 1 : 0;

@@ -14,6 +14,7 @@ import winnow_ops
 ROWS = 20_000
 CALLS = {
     "in_place": lambda x: winnow_ops.nms(x[:4].reshape(-1, 4), x[5]),
+    "keepers": lambda x: winnow_ops.nms_details(x[:4].reshape(-1, 4), x[5], classes=classes_for(x), return_keeper=True),
     "greedy": lambda x: winnow_ops.nms_details(x[:4].reshape(-1, 4), x[5], return_keeper=True, return_overlap=True),
     "rotated": lambda x: winnow_ops.nms_details(x[:5].reshape(-1, 5)[:500], x[5, :500], box_format="cxcywha"),
     "merge_weighted": lambda x: winnow_ops.nms_details(x[:4].reshape(-1, 4), x[5], method="merge_weighted"),
@@ -22,6 +23,11 @@ CALLS = {
     "argmax": lambda x: [winnow_ops.reduce(x, "argmax", 1) for _ in range(100)],
     "topk": lambda x: winnow_ops.reduce(x, "topk", 1, k=300),
 }
+
+
+def classes_for(x):
+    classes = np.arange(ROWS) % 3
+    return classes if isinstance(x, np.ndarray) else x.new_tensor(classes).long()
 
 
 def main(call, where):

@@ -54,7 +54,7 @@ def test_ctrl_c_stops_endless_work(request, run_python, where, needs):
 
 @pytest.mark.parametrize("where", ["numpy", "torch_cuda"])
 @pytest.mark.parametrize(
-    "call", ["in_place", "greedy", "rotated", "merge_weighted", "soft_linear", "detect", "argmax", "topk"]
+    "call", ["in_place", "keepers", "greedy", "rotated", "merge_weighted", "soft_linear", "detect", "argmax", "topk"]
 )
 def test_input_that_changes_during_a_call_crashes_nothing(request, run_python, call, where):
     if where == "torch_cuda":

@@ -169,7 +169,11 @@ def detect_scene(
     given = detect_input(export, head, layout, scores, priors, None, image_wh, transforms, tile_offsets)
     if library is None:
         return _on_host(given, settings, first, device_number(device, threads))[0]
-    return _through_host(library, gpu_number(library, first, device), given, settings)[0]
+    # The host joins the tiles, so the results are uploaded again.
+    number = gpu_number(library, first, device)
+    fields, counts = _core.detect_to_host(given, settings, number, library.stream(number))
+    upload = functools.partial(library.from_host, device=number)
+    return _split([None if each is None else upload(each) for each in fields], counts, library.split, upload)[0]
 
 
 def _on_host(given: DetectInput, settings: _core.DetectOptions, like: Any, number: int) -> list[Detections]:
@@ -179,13 +183,6 @@ def _on_host(given: DetectInput, settings: _core.DetectOptions, like: Any, numbe
         return _split(arrays, counts, split_rows, np.asarray)
     tensor = torch.module.from_numpy
     return _split([None if each is None else tensor(each) for each in arrays], counts, torch.split, tensor)
-
-
-def _through_host(library: Library, number: int, given: DetectInput, settings: _core.DetectOptions) -> list[Detections]:
-    """Runs a call on a GPU that the host must finish, as for a scene, and uploads its results."""
-    arrays, counts = _core.detect_to_host(given, settings, number, library.stream(number))
-    upload = functools.partial(library.from_host, device=number)
-    return _split([None if each is None else upload(each) for each in arrays], counts, library.split, upload)
 
 
 def _on_device(
