@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "winnow/v1/winnow.pb.h"
 
@@ -17,7 +18,8 @@ using google::protobuf::io::CodedInputStream, google::protobuf::io::CodedOutputS
 enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 
 constexpr size_t kAlignment = alignof(std::max_align_t);
-/// An inner message's length is written once its end is reached, so it always gets the room of the longest.
+/// The longest tag or length that protobuf parses. An inner message's length is written once its end is reached, so it
+/// always gets this room.
 constexpr size_t kLengthBytes = 5;
 
 struct Place {
@@ -37,10 +39,10 @@ class TensorBlock::Walk {
   /// Reads up to the stream's limit. Returns false if that is no such message.
   bool read_message(const google::protobuf::Descriptor& type) {
     for (; in_.BytesUntilLimit() > 0 && found.parts <= most_parts_; ++found.parts) {
-      const uint32_t tag = in_.ReadTag();
-      if (tag == 0) return false;
+      uint64_t tag = 0;
+      if (!read_tag_or_length(tag) || tag == 0) return false;
       write_number(tag);
-      if (!read_value(tag, type)) return false;
+      if (!read_value(static_cast<uint32_t>(tag), type)) return false;
     }
     return true;
   }
@@ -49,12 +51,17 @@ class TensorBlock::Walk {
   std::string outline;
 
  private:
+  bool read_tag_or_length(uint64_t& number) {
+    const int start = in_.CurrentPosition();
+    return in_.ReadVarint64(&number) && std::cmp_less_equal(in_.CurrentPosition() - start, kLengthBytes);
+  }
+
   bool read_value(uint32_t tag, const google::protobuf::Descriptor& type) {
     const uint32_t wire_type = tag % 8;
     if (wire_type == kFixed64 || wire_type == kFixed32) return copy(wire_type == kFixed64 ? 8 : 4);
     uint64_t number = 0;
-    if ((wire_type != kVarint && wire_type != kDelimited) || !in_.ReadVarint64(&number)) return false;
-    if (wire_type == kVarint) return write_number(number), true;
+    if (wire_type == kVarint && in_.ReadVarint64(&number)) return write_number(number), true;
+    if (wire_type != kDelimited || !read_tag_or_length(number)) return false;
     if (number > static_cast<uint64_t>(in_.BytesUntilLimit())) return false;
 
     const auto length = static_cast<int>(number);

@@ -76,6 +76,24 @@ TEST(TensorBlock, AcceptsNoDamageThatProtobufRefuses) {
   EXPECT_GT(accepted, 1000);
 }
 
+TEST(TensorBlock, TakesPaddedNumbersOnlyAsLongAsProtobufDoes) {
+  const auto padded = [](int number, size_t bytes) {
+    std::string text(bytes, '\x80');
+    text.front() = static_cast<char>(128 + number);
+    text.back() = '\0';
+    return text;
+  };
+  const int id_tag = v1::StreamRequest::kIdFieldNumber * 8;
+  const int nms_tag = v1::StreamRequest::kNmsFieldNumber * 8 + 2;
+  for (size_t bytes = 2; bytes <= 11; ++bytes) {
+    for (const std::string& text : {padded(id_tag, bytes) + '\1', static_cast<char>(id_tag) + padded(1, bytes),
+                                    static_cast<char>(nms_tag) + padded(0, bytes)}) {
+      EXPECT_EQ(parse_with_block(text).has_value(), v1::StreamRequest().ParseFromString(text))
+          << ::testing::PrintToString(text);
+    }
+  }
+}
+
 TEST(TensorBlock, IsUsedOnlyWhereItIsNoLargerThanItsRequest) {
   const auto uses_block = [](size_t data_bytes, int repeats) {
     v1::ReduceRequest request;
