@@ -41,7 +41,12 @@ def fake_server():
 
         def start(answer, streaming=False):
             handler_of = grpc.stream_stream_rpc_method_handler if streaming else grpc.unary_unary_rpc_method_handler
-            fake = grpc.server(cleanup.enter_context(ThreadPoolExecutor(16)), [Everything(handler_of(answer))])
+            fake = grpc.server(
+                cleanup.enter_context(ThreadPoolExecutor(16)),
+                [Everything(handler_of(answer))],
+                # Keeps the window small. Tuned by pings, it can grow to take in tens of MB that `answer` never reads.
+                options=[("grpc.http2.bdp_probe", 0)],
+            )
             port = fake.add_insecure_port("127.0.0.1:0")
             fake.start()
             cleanup.callback(lambda: fake.stop(None).wait())
