@@ -2,10 +2,14 @@
 // comes before getting it back on another thread. This tells it so at the edge of gRPC's core, and has it pass over
 // what the libraries do inside. Winnow's own code is still checked.
 
+#include <absl/synchronization/mutex.h>
 #include <dlfcn.h>
 #include <grpc/grpc.h>
 #include <grpc/support/sync.h>
 #include <sanitizer/tsan_interface.h>
+
+#include <cstring>
+#include <functional>
 
 extern "C" void AnnotateIgnoreWritesBegin(const char* file, int line);
 extern "C" void AnnotateIgnoreWritesEnd(const char* file, int line);
@@ -14,10 +18,22 @@ namespace {
 
 char handed_to_grpc;
 
+/// The library's function of the same name as ours. A pointer to a member function starts with its address too.
+template <class Function>
+Function in_library(Function function) {
+  void* address = nullptr;
+  std::memcpy(&address, &function, sizeof address);
+  Dl_info symbol{};
+  dladdr(address, &symbol);
+  address = dlsym(RTLD_NEXT, symbol.dli_sname);
+  std::memcpy(&function, &address, sizeof address);
+  return function;
+}
+
 /// Calls the library's function in place of `kOurs`, with `token` released before it and acquired after.
 template <auto kOurs, class... Arguments>
-auto hand_over(const char* name, void* token, Arguments... arguments) {
-  static const auto kReal = reinterpret_cast<decltype(kOurs)>(dlsym(RTLD_NEXT, name));
+auto hand_over(void* token, Arguments... arguments) {
+  static const auto kReal = in_library(kOurs);
   struct Inside {
     void* token;
     ~Inside() {
@@ -28,32 +44,36 @@ auto hand_over(const char* name, void* token, Arguments... arguments) {
   __tsan_release(token);
   AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
   const Inside inside{token};
-  return kReal(arguments...);
+  return std::invoke(kReal, arguments...);
 }
 
 }  // namespace
 
+// A reply that is ready before gRPC has bound its reactor waits under such a mutex.
+void absl::Mutex::Lock() { hand_over<&Mutex::Lock>(this, this); }
+void absl::Mutex::Unlock() { hand_over<&Mutex::Unlock>(this, this); }
+
 extern "C" {
 
 grpc_call_error grpc_call_start_batch(grpc_call* call, const grpc_op* ops, size_t count, void* tag, void* reserved) {
-  return hand_over<grpc_call_start_batch>(__func__, &handed_to_grpc, call, ops, count, tag, reserved);
+  return hand_over<grpc_call_start_batch>(&handed_to_grpc, call, ops, count, tag, reserved);
 }
 
 grpc_event grpc_completion_queue_next(grpc_completion_queue* queue, gpr_timespec deadline, void* reserved) {
-  return hand_over<grpc_completion_queue_next>(__func__, &handed_to_grpc, queue, deadline, reserved);
+  return hand_over<grpc_completion_queue_next>(&handed_to_grpc, queue, deadline, reserved);
 }
 
 grpc_event grpc_completion_queue_pluck(grpc_completion_queue* queue, void* tag, gpr_timespec deadline, void* reserved) {
-  return hand_over<grpc_completion_queue_pluck>(__func__, &handed_to_grpc, queue, tag, deadline, reserved);
+  return hand_over<grpc_completion_queue_pluck>(&handed_to_grpc, queue, tag, deadline, reserved);
 }
 
-void grpc_call_unref(grpc_call* call) { hand_over<grpc_call_unref>(__func__, &handed_to_grpc, call); }
+void grpc_call_unref(grpc_call* call) { hand_over<grpc_call_unref>(&handed_to_grpc, call); }
 
 // OnCancel and OnDone reach their threads through a queue under such a mutex.
-void gpr_mu_lock(gpr_mu* mutex) { hand_over<gpr_mu_lock>(__func__, mutex, mutex); }
-void gpr_mu_unlock(gpr_mu* mutex) { hand_over<gpr_mu_unlock>(__func__, mutex, mutex); }
+void gpr_mu_lock(gpr_mu* mutex) { hand_over<gpr_mu_lock>(mutex, mutex); }
+void gpr_mu_unlock(gpr_mu* mutex) { hand_over<gpr_mu_unlock>(mutex, mutex); }
 int gpr_cv_wait(gpr_cv* condition, gpr_mu* mutex, gpr_timespec deadline) {
-  return hand_over<gpr_cv_wait>(__func__, mutex, condition, mutex, deadline);
+  return hand_over<gpr_cv_wait>(mutex, condition, mutex, deadline);
 }
 
 const char* __tsan_default_suppressions() {
