@@ -277,8 +277,7 @@ def test_a_region_that_is_closed_during_a_call_stays_until_the_call_ends(start):
     endless = _wire.NmsRequest(frames=[frame] * 50, options={"method": "METHOD_SOFT_GAUSSIAN", "sigma": 1e9})
     send, rpc = peer.stream()
     send(id=1, nms=endless.SerializeToString())
-    send(id=2)
-    assert next(rpc).id == 2  # So the server has read the first.
+    wait_until(lambda: peer.server.scrape().total("queued_bytes") > 0)
 
     region.connection.close()
     wait_until(lambda: peer.sum(region.tensor(0, 4)) != 0)
