@@ -25,9 +25,7 @@ struct Prefix {
 template <int kPasses>
 uint64_t* sort_by_prefix(uint64_t* keys, uint64_t* spare, size_t count, const Prefix prefix, const int digit_bits) {
   const uint32_t digits = 1U << digit_bits;
-  const auto digit = [=](uint64_t key, int pass) {
-    return Prefix{prefix.least, prefix.shift + pass * digit_bits}(key) & (digits - 1);
-  };
+  const auto digit = [=](uint64_t key, int pass) { return prefix(key) >> pass * digit_bits & (digits - 1); };
   std::array<std::array<uint32_t, 1U << kMostDigitBits>, kPasses> starts;
   for (auto& each : starts) std::fill_n(each.begin(), digits, 0);
   for (size_t i = 0; i < count; ++i) {
