@@ -365,6 +365,7 @@ class Suppressor {
       for (; hits != 0; hits &= hits - 1) {
         // Which box it was costs a miss of the cache, and matters only to classes and keepers.
         const uint32_t number = kLabels || work_.keeper != nullptr ? grid.number(page, std::countr_zero(hits)) : 0;
+        if (!kDecidesInLanes && number >= group_.suppressor[lane]) return;  // The rest of the bucket is no better.
         if (kLabels && !confirms(number, lane)) continue;
         group_.suppressor[lane] = std::min(group_.suppressor[lane], number);
         return;
