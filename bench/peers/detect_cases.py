@@ -17,9 +17,9 @@ from .workloads import IOU_THRESHOLD, SCORE_THRESHOLD, Array, Frame
 Library = Callable[[Array], Call]  # The call yields the boxes, scores and classes of each image.
 
 
-def winnow(head: Any, device: str | None = None, threads: int = 1) -> Call:
+def winnow(head: Any, device: str | None = None, **more: int) -> Call:
     options = {"score_threshold": SCORE_THRESHOLD, "iou_threshold": IOU_THRESHOLD}
-    return partial(winnow_on(device).detect, head, "yolov8", device=device, threads=threads, **options)
+    return partial(winnow_on(device).detect, head, "yolov8", device=device, **options, **more)
 
 
 def _winnow_resident(head: Array) -> Call:

@@ -21,6 +21,8 @@ from ..peers.measure import TURNS
 from . import batching, busy_gpu, churn, idle, masks, overload, python_client, routing, shared_memory, soak, targets
 from .programs import environment, program
 from .race import Runs
+from .release import local as release_local
+from .release import served as release_served
 from .report import FAILED, Report
 from .server import winnow_server
 from .settings import Settings
@@ -40,6 +42,8 @@ _SECTIONS: dict[str, Callable[[Settings, Report], None]] = {
     "soak": soak.run,
     "churn": churn.run,
     "idle": idle.run,
+    "release-local": release_local.run,
+    "release-server": release_served.run,
 }
 _DEFAULT_SECTIONS = ["targets", "python", "shared", "masks", "busy", "triton", "batching", "routing", "idle"]
 
@@ -78,7 +82,7 @@ def _parser() -> argparse.ArgumentParser:
         "--release",
         type=_folder,
         metavar="DIR",
-        help="an earlier Winnow for the python section: bin/winnow-server and python/winnow",
+        help="a checkout of an earlier Winnow, after its `make build`, for the python and release sections",
     )
     add("--triton", type=_folder, metavar="DIR", help="where bench/service/triton/install has put Triton")
     add("--out", type=Path, metavar="DIR", help="write service.md and service.json there")
@@ -113,8 +117,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, amount in amounts.items():
         if not amount > 0:
             parser.error(f"--{name.replace('_', '-')} must be above 0")
-    if options.release and not (options.release / "python/winnow").is_dir():  # Today's client would be timed instead.
-        parser.error(f"{options.release} has no python/winnow")
+    for package in ("client/python/src/winnow", "build/python/winnow_ops"):
+        if options.release and not (options.release / package).is_dir():  # Today's would be timed instead.
+            parser.error(f"{options.release} has no {package}")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # Unwinding ends the servers.
 
     try:

@@ -27,11 +27,12 @@ class Outcome:
 class Load:
     """A winnow-loadgen that is running. Leaving a `with` block kills it.
 
-    Each keyword is a flag: `max_attempts=1` is `--max-attempts 1`, and `stream=True` is `--stream`.
+    `generator` names another build of it. Each further keyword is a flag:
+    `max_attempts=1` is `--max-attempts 1`, and `stream=True` is `--stream`.
     """
 
-    def __init__(self, target: str, *, duration: float, **flags: object) -> None:
-        command = [str(program("winnow-loadgen")), "--json", "--server", target, "--duration", str(duration)]
+    def __init__(self, target: str, *, duration: float, generator: object = "winnow-loadgen", **flags: object) -> None:
+        command = [str(program(str(generator))), "--json", "--server", target, "--duration", str(duration)]
         for name, value in flags.items():
             if value is not False:
                 command += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]

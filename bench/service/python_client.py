@@ -63,9 +63,9 @@ def _release(settings: Settings, cleanup: ExitStack, seconds: float) -> Callable
     """Gives a function that takes a turn with the released client and server."""
     if settings.release:
         server = cleanup.enter_context(
-            winnow_server(settings.backend, name=str(settings.release / "bin/winnow-server"))
+            winnow_server(settings.backend, name=str(settings.release / "build/bin/winnow-server"))
         )
-        caller = cleanup.enter_context(PythonCaller([settings.release / "python"]))
+        caller = cleanup.enter_context(PythonCaller([settings.release / "client/python/src"]))
         with suppress(RuntimeError):  # A server that cannot start fails again in its own rows.
             _ = server.target
 

@@ -1,6 +1,6 @@
 """From what size the GPU is faster than the CPU for one caller, and when reducing locally beats both."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 
@@ -12,7 +12,7 @@ from ..peers.workloads import Array
 from .loadgen import Load
 from .race import Contender, Figures, in_process, race
 from .report import Report, microseconds
-from .server import SharingServer
+from .server import Server, SharingServer
 from .settings import Settings
 
 _BOXES = (300, 1000, 2000, 3000, 5000, 8400)
@@ -43,17 +43,10 @@ def _local(op: str, shape: tuple[int, ...], seed: int) -> LocalCall:
     return LocalCall(partial(_NUMPY[op], tensor), difference=lambda result: None)
 
 
-def _remote(
-    server: SharingServer | None,
-    by_reference: bool,
-    workload: str,
-    size: int,
-    seconds: float,
-    flags: dict[str, object],
-    seed: int,
+def one_caller(
+    server: Server, workload: str, size: int, seconds: float, flags: Mapping[str, object], seed: int
 ) -> Figures:
-    if server is None:
-        raise UnavailableError("no GPU is in use")
+    """The load generator's figures, and as `server_seconds` the server's mean queue and compute time."""
     seconds = max(seconds, size * 1e-7)  # Enough for a few calls, even of 40 MB each way.
     variants = max(1, min(16, 2_000_000 // size))
     idle = server.scrape()
@@ -65,8 +58,6 @@ def _remote(
         variants=variants,
         stream=True,
         seed=seed,
-        no_sift=True,
-        shared_memory=by_reference and server.socket,
         **flags,
     ) as load:
         warm = server.await_gain(idle, "queue_duration_seconds_count", 1)  # The first call may grow buffers.
@@ -93,10 +84,13 @@ def run(settings: Settings, report: Report, by_reference: bool = False) -> None:
         }
 
         def remote(workload: str, size: int, **flags: object) -> dict[str, Contender]:
-            return {
-                name: partial(_remote, server, by_reference, workload, size, seconds, flags)
-                for name, server in servers.items()
-            }
+            def turn(server: SharingServer | None, seed: int) -> Figures:
+                if server is None:
+                    raise UnavailableError("no GPU is in use")
+                route = {"no_sift": True, "shared_memory": by_reference and server.socket}
+                return one_caller(server, workload, size, seconds, route | flags, seed)
+
+            return {name: partial(turn, server) for name, server in servers.items()}
 
         rest = "In the server, CPU", "In the server, GPU", "Fastest"
         report.table(f"Routing NMS{where}", _LEGEND, "Workload", "CPU", "GPU", *rest)

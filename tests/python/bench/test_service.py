@@ -1,5 +1,6 @@
 """The service benchmark checks its answers, times the client that it names, and notices what a server keeps."""
 
+import itertools
 import json
 from functools import partial
 
@@ -8,7 +9,8 @@ import pytest
 from bench.peers.libraries import UnavailableError
 from bench.service import churn, python_calls, python_client, tasks
 from bench.service.python_caller import Call, PythonCaller, Trial
-from bench.service.report import FAILED, MET, NOT_RUN, Report
+from bench.service.release import turns
+from bench.service.report import FAILED, MET, MISSED, NOT_RUN, Report
 from bench.service.scrape import Scrape
 from bench.service.settings import Settings
 
@@ -104,3 +106,25 @@ def test_clients_that_come_and_go_leave_nothing_behind(tmp_path, monkeypatch):
     phases, held = rows_of(churn, tmp_path)
     counted = [row for row in held if not row["cells"][0].startswith(("Host", "Pinned", "Device"))]
     assert [row["verdict"] for row in phases + counted] == [MET] * 7, held
+
+
+@pytest.mark.parametrize(
+    ("times", "ratio", "taken", "verdict"),
+    [
+        ([1.0], "1.00x", turns.LEAD, MET),
+        ([1.1], "1.10x", turns.LEAD, MISSED),
+        ([9.0, 1, 1, 1, 1, 1], "1.00x", turns.LEAD + 2, MET),
+        ([1.0, 1.2], "1.10x", turns.MOST_TURNS, MISSED),
+        ([None], "-", 0, FAILED),
+    ],
+)
+def test_a_comparison_with_the_release_takes_turns_until_one_side_leads(tmp_path, times, ratio, taken, verdict):
+    def taking(seconds):
+        seconds = itertools.cycle(seconds)
+        return lambda turn: {"latency_seconds": {"p50": float(next(seconds))}}
+
+    report = Report({}, tmp_path)
+    turns.table(report, "Beside the release")
+    turns.compare(report, "work", taking(times), taking([1.0]), {"p50": turns.p50})
+    (row,) = json.loads((tmp_path / "service.json").read_text())["tables"][0]["rows"]
+    assert (*row["cells"][-2:], row["verdict"]) == (ratio, str(taken), verdict)

@@ -1,0 +1,123 @@
+"""Each build's server, under the same build's load generator."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from .. import routing
+from ..loadgen import Load, run_load
+from ..race import Figures
+from ..report import Report
+from ..server import Server, winnow_server
+from ..settings import CALLERS, Settings
+from . import turns
+
+_SMALL, _MEDIUM, _LARGE = "detector-1000", "detector-8400", "aerial-1000000"
+_WAYS = {"unary": False, "stream": True}
+_PER_CALL = {"1 / rate": lambda figures: 1 / figures["calls_per_second"]}
+_P99 = {"p99": lambda figures: figures["latency_seconds"]["p99"]}
+_BOTH_SIDES = {"p50": turns.p50, "In the server": lambda figures: figures["server_seconds"]}
+
+# Workloads, with the boxes or elements in each.
+_ROUTED = {
+    **{f"detector-{boxes}": boxes for boxes in (300, 1000, 2000, 8400)},
+    **{f"yolov8-{anchors}": 84 * anchors for anchors in (300, 2100, 8400)},
+    **{f"{op}-{elements}": elements for op, elements in (("sum", 10**5), ("sum", 10**7), ("argmax", 10**6))},
+    **{f"{op}-{rows}x1000": rows * 1000 for op in ("softmax", "topk") for rows in (10, 100, 1000)},
+}
+
+
+class _Build(NamedTuple):
+    server: Server
+    flags: Mapping[str, object]  # For its load generator.
+
+
+class _Pair(NamedTuple):
+    ours: _Build
+    released: _Build
+
+    def compare(
+        self, report: Report, name: str, turn: Callable[[_Build, int], Figures], times: Mapping[str, turns.Time]
+    ) -> None:
+        turns.compare(report, name, partial(turn, self.ours), partial(turn, self.released), times)
+
+
+@contextmanager
+def _servers(settings: Settings, backend: str, *flags: object) -> Iterator[_Pair]:
+    programs = turns.folder(settings) / "build/bin"
+    with (
+        winnow_server(backend, *flags) as ours,
+        winnow_server(backend, *flags, name=str(programs / "winnow-server")) as released,
+    ):
+        _ = ours.target, released.target  # Neither is still warming up while the other is timed.
+        yield _Pair(_Build(ours, {"no_sift": True}), _Build(released, {"generator": programs / "winnow-loadgen"}))
+
+
+def _load(settings: Settings, build: _Build, seed: int, **flags: object) -> Figures:
+    seconds = settings.seconds / 5
+    timing = {"warmup": seconds / 2, "seed": seed}
+    return run_load(build.server.target, duration=seconds, **timing, **build.flags, **flags).checked()
+
+
+def _beside_large_frames(turn: Callable[[_Build, int], Figures], build: _Build, seed: int) -> Figures:
+    before = build.server.scrape()
+    with Load(build.server.target, duration=60, warmup=0, workload=_LARGE, variants=1, **build.flags) as large:
+        build.server.await_gain(before, "nms_frames_total", 1)
+        figures = turn(build, seed)
+        if not large.is_running():
+            raise RuntimeError(f"the large frames ended before the small ones: {large.finish().complaint}")
+        return figures
+
+
+def _targets(settings: Settings, report: Report) -> None:
+    turns.table(report, "Throughput and latency beside the release")
+    with _servers(settings, settings.backend) as pair:
+        for way, stream in _WAYS.items():
+            load = partial(_load, settings, stream=stream)
+            for workload in (_SMALL, _MEDIUM):
+                alone = partial(load, workload=workload, concurrency=1)
+                pair.compare(report, f"{workload}, {way}, one caller", alone, {"p50": turns.p50})
+            for frames in (1, 64):
+                crowd = partial(load, workload=_SMALL, concurrency=CALLERS, connections=settings.connections)
+                name = f"{frames} x {_SMALL}, {way}, {CALLERS} callers"
+                pair.compare(report, name, partial(crowd, frames_per_call=frames), _PER_CALL)
+            spread = partial(load, workload=_SMALL, connections=CALLERS)
+            half = spread(pair.released, 0, concurrency=CALLERS)["calls_per_second"] / 2
+            paced = partial(spread, rate=half)
+            pair.compare(report, f"{_SMALL}, {way}, at half the release's rate", paced, _P99)
+            pair.compare(report, f"The same, beside {_LARGE}", partial(_beside_large_frames, paced), _P99)
+
+
+def _batching(settings: Settings, report: Report) -> None:
+    turns.table(report, "Batching and streams beside the release")
+    load = partial(_load, settings, concurrency=CALLERS, connections=settings.connections, stream=True)
+    for batching, flags in (("on", []), ("off", ["--max-batch-size", "1"])):
+        for streams in (1, 2, 4):
+            with _servers(settings, "cuda", "--streams", streams, *flags) as pair:
+                for workload in (_SMALL, _MEDIUM):
+                    name = f"{workload}, batching {batching}, `--streams {streams}`"
+                    pair.compare(report, name, partial(load, workload=workload), _PER_CALL)
+
+
+def _routed(settings: Settings, workload: str, flags: Mapping[str, object], build: _Build, seed: int) -> Figures:
+    size, seconds = _ROUTED[workload], settings.seconds / 10
+    return routing.one_caller(build.server, workload, size, seconds, {**build.flags, **flags}, seed)
+
+
+def _routing(settings: Settings, report: Report, backend: str) -> None:
+    turns.table(report, f"One caller on a stream beside the release, with `--backend {backend}`")
+    with _servers(settings, backend) as pair:
+        for workload in _ROUTED:
+            pair.compare(report, workload, partial(_routed, settings, workload, {}), _BOTH_SIDES)
+            if workload.startswith("yolov8"):
+                crowded = partial(_routed, settings, workload, {"score_threshold": 0})
+                pair.compare(report, f"{workload}, every anchor a candidate", crowded, _BOTH_SIDES)
+
+
+def run(settings: Settings, report: Report) -> None:
+    _targets(settings, report)
+    _routing(settings, report, "cpu")
+    settings.require_gpu()
+    _routing(settings, report, "cuda")
+    _batching(settings, report)
