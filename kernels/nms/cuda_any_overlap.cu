@@ -2,7 +2,6 @@
 
 namespace winnow::suppression {
 
-template cudaError_t launch_steps<AnyOverlap, false>(const Plan& plan, uint32_t blocks, cudaStream_t stream,
-                                                     Start start);
+template cudaError_t launch_steps<AnyOverlap>(const Plan& plan, uint32_t blocks, cudaStream_t stream, Start start);
 
 }  // namespace winnow::suppression

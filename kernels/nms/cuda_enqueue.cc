@@ -9,9 +9,7 @@ void suppression::enqueue(Plan plan, const cuda::Signals& signals, cuda::Queue& 
     plan.signals = signals;
     return queue.launched(launch_matrix(plan, queue.stream()));
   }
-  const auto launch = plan.features.needs_any_overlap ? launch_steps<AnyOverlap, false>
-                      : plan.is_sized()               ? launch_steps<UprightIou, true>
-                                                      : launch_steps<UprightIou, false>;
+  const auto launch = plan.features.needs_any_overlap ? launch_steps<AnyOverlap> : launch_steps<UprightIou>;
   const auto run = [&](Stage stage) {
     plan.stage = stage;
     plan.schedule.list(plan.features, plan.extent, stage);

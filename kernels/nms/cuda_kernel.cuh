@@ -62,14 +62,13 @@ __device__ void run(Step step, const Task& task, Shared& shared) {
 }
 
 /// A sized plan has a block for each task. The blocks of an unsized one list the schedule themselves, and each goes on
-/// until no task is left. That loop costs registers, so the usual rule is also compiled without it.
-template <class Rule, bool kOnlySized>
+/// until no task is left. That loop costs registers, so each kind of plan has its own kernel.
+template <class Rule, bool kSized>
 __global__ void __launch_bounds__(kChunk, blocks_per_multiprocessor(Rule::kMayRotate))
     nms_steps(const __grid_constant__ Plan plan) {
   __shared__ Shared shared;
-  const bool is_sized = kOnlySized || plan.is_sized();
   Progress& progress = *plan.signals.progress;
-  if (!is_sized) {
+  if (!kSized) {
     await_previous_kernel();
     let_next_kernel_start();
     const Extent extent = plan.control->extent;
@@ -77,14 +76,14 @@ __global__ void __launch_bounds__(kChunk, blocks_per_multiprocessor(Rule::kMayRo
     if (threadIdx.x == kWarp) shared.schedule.list(plan.features, extent, plan.stage);
   }
   do {
-    if (!is_sized) {
+    if (!kSized) {
       if (threadIdx.x == 0) shared.ticket = atomicAdd(&progress.tasks_begun, 1);
       __syncthreads();
     }
-    const uint32_t ticket = is_sized ? blockIdx.x : shared.ticket;
-    if (!is_sized && ticket >= shared.schedule.task_count) return;
-    const Phase phase = is_sized ? plan.schedule.phase_of(ticket) : shared.schedule.phase_of(ticket);
-    const bool sorts_by_strip = is_sized ? plan.schedule.sorts_by_strip : shared.schedule.sorts_by_strip;
+    const uint32_t ticket = kSized ? blockIdx.x : shared.ticket;
+    if (!kSized && ticket >= shared.schedule.task_count) return;
+    const Phase phase = kSized ? plan.schedule.phase_of(ticket) : shared.schedule.phase_of(ticket);
+    const bool sorts_by_strip = kSized ? plan.schedule.sorts_by_strip : shared.schedule.sorts_by_strip;
     const uint32_t index = ticket - phase.first_task;
 
     fetch_frame(plan, index / phase.tasks_per_chunk, shared.frame_index, shared.frame);
@@ -95,15 +94,16 @@ __global__ void __launch_bounds__(kChunk, blocks_per_multiprocessor(Rule::kMayRo
         {plan, shared.frame, plan.scratch.frames[shared.frame_index], index - frame_start, phase.pass, sorts_by_strip},
         shared);
     __syncthreads();
-    if (threadIdx.x == 0) count_task(plan.signals, plan.is_sized() ? plan.schedule.task_count : kNone);
-  } while (!is_sized);
+    if (threadIdx.x == 0) count_task(plan.signals, kSized ? plan.schedule.task_count : kNone);
+  } while (!kSized);
 }
 
 }  // namespace
 
-template <class Rule, bool kOnlySized>
+template <class Rule>
 cudaError_t launch_steps(const Plan& plan, uint32_t blocks, cudaStream_t stream, Start start) {
-  return launch_kernel(nms_steps<Rule, kOnlySized>, blocks, kChunk, stream, plan, start);
+  const auto kernel = plan.is_sized() ? nms_steps<Rule, true> : nms_steps<Rule, false>;
+  return launch_kernel(kernel, blocks, kChunk, stream, plan, start);
 }
 
 }  // namespace winnow::suppression

@@ -12,7 +12,7 @@ namespace winnow::suppression {
 void enqueue(Plan plan, const cuda::Signals& signals, cuda::Queue& queue);
 
 /// Launches the kernel of phases. `Rule`, from rules.h, must cover every frame of the plan.
-template <class Rule, bool kOnlySized>
+template <class Rule>
 cudaError_t launch_steps(const Plan& plan, uint32_t blocks, cudaStream_t stream, cuda::Start start);
 cudaError_t launch_matrix(const Plan& plan, cudaStream_t stream);
 cudaError_t launch_soften(const Plan& plan, uint32_t multiprocessors, cudaStream_t stream);
