@@ -41,10 +41,11 @@ void narrow_to_best(const Head& head, const Values& values, const typename Value
     const uint32_t group = 1U << (label >> shift);
     for (size_t i = 0; i < count; ++i) {
       const float score = factors[i] * values.of(scores[i]);
-      // Groups only rise, so the later of two is the greater number.
-      best_group[i] = greater(best_group[i], score > best[i] ? group : 0);
-      best[i] = score > best[i] ? score : best[i];
-      nan_groups[i] |= std::isnan(score) ? group : 0;
+      // With masks, since GCC turns two choices on one condition into a branch, and then does not vectorize.
+      const uint32_t is_better = -uint32_t{score > best[i]};
+      best_group[i] = (group & is_better) | (best_group[i] & ~is_better);
+      best[i] = greater(best[i], score);
+      nan_groups[i] |= group & -uint32_t{std::isnan(score)};
     }
   }
   for (size_t i = 0; i < count; ++i) flags[i] &= best_group[i] | nan_groups[i];
