@@ -1,5 +1,6 @@
 #include "memory.h"
 
+#include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -14,10 +15,12 @@
 
 // glibc either unmaps each large message, whose pages then fault in anew, or keeps them for ever. This reuses free
 // memory for a few seconds and then unmaps it, so that it also leaves a cap on the address space.
-// The last two settings make large blocks as reusable as others, and let them be split for the next message's pieces.
 const char* malloc_conf =
     "background_thread:true,max_background_threads:1,dirty_decay_ms:4000,retain:false,"
-    "oversize_threshold:0,lg_extent_max_active_fit:20";
+    // Large blocks are as reusable as others, and may be split for the next message's pieces.
+    "oversize_threshold:0,lg_extent_max_active_fit:20,"
+    // Each arena maps megabytes of its own when first used, which no budget counts. The default is four for each core.
+    "narenas:8";
 #endif
 
 namespace winnow::server {
@@ -28,6 +31,9 @@ constexpr size_t kLargeReservationBytes = size_t{16} << 20;
 
 /// Under a smaller budget, what a few reset messages leave behind can fill the cap between two reviews.
 constexpr size_t kTightBudgetBytes = size_t{512} << 20;
+
+/// What glibc gives a thread where `ulimit -s` is unlimited.
+constexpr size_t kThreadStackBytes = size_t{2} << 20;
 
 std::atomic<size_t> reserved_bytes = 0;
 std::atomic<size_t> reservable_bytes = SIZE_MAX;
@@ -133,6 +139,14 @@ std::optional<MemoryBudget> review_memory() {
   memory_is_short = is_short;
   reservable_bytes = tightest ? tightest->call_bytes() : SIZE_MAX;
   return tightest;
+}
+
+void shrink_thread_stacks() {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kThreadStackBytes);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
 }
 
 bool is_memory_short() { return memory_is_short; }

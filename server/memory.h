@@ -33,6 +33,10 @@ struct MemoryBudget {
 /// back what is free.
 std::optional<MemoryBudget> review_memory();
 
+/// For all threads that start later. Under load gRPC starts more of them the more cores there are, and a cap on the
+/// address space counts their whole stacks, usually 8 MiB each.
+void shrink_thread_stacks();
+
 /// Whether the last review found so much of the budget in use that no buffer should be kept for later.
 bool is_memory_short();
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "log.h"
+#include "memory.h"
 #include "server.h"
 
 namespace winnow::server {
@@ -55,6 +56,7 @@ int run_server(int argc, const char* const* argv, Hardware& hardware) {
   const std::optional<Config> config = parse_flags(argc, argv, exit_code);
   if (!config) return exit_code;
   const sigset_t signals = block_signals();
+  shrink_thread_stacks();
   std::signal(SIGPIPE, SIG_IGN);  // The log's reader may leave.
   // Debian builds Abseil with this check, which takes a global lock whenever gRPC takes one of its own.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);

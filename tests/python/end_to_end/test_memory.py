@@ -165,6 +165,12 @@ def test_an_idle_server_gives_large_buffers_back(serve, scene):
     assert returns_to(server, cold + 20 * MIB)
 
 
+def test_a_thread_takes_little_of_a_cap_on_the_address_space(serve):
+    few, many = (serve("--cpu-threads", threads, backend="cpu") for threads in (2, 52))
+    more_threads = 100  # Each of --cpu-threads is a small lane, half a large one and half a long one.
+    assert status_bytes(many, "VmSize") - status_bytes(few, "VmSize") < more_threads * 3 * MIB
+
+
 def test_a_storm_under_a_cap_leaves_cameras_their_answers(serve, scene):
     server = serve("--max-message-bytes", 32 * MIB, backend="cpu")
     boxes, scores, _ = scene(1, 1000)
@@ -232,8 +238,8 @@ def test_a_storm_under_a_cap_leaves_cameras_their_answers(serve, scene):
         over.set()
         for each in running:
             each.result()
-    print(dict(outcomes), {name: status_bytes(server, name) // MIB for name in ("VmHWM", "VmRSS")}, warm // MIB)
-    assert server.process.poll() is None
+    assert server.process.poll() is None, server.log()
+    print(dict(outcomes), {name: status_bytes(server, name) // MIB for name in ("VmPeak", "VmHWM")}, warm // MIB)
     assert {key for key in outcomes if "camera" in key[0]} == {("camera", "OK"), ("streaming camera", "OK")}
     assert outcomes["oversized", "RESOURCE_EXHAUSTED"] > 0
     assert outcomes["compressed", "RESOURCE_EXHAUSTED"] + outcomes["compressed", "UNAVAILABLE"] > 0
