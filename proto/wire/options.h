@@ -15,6 +15,7 @@ namespace winnow::wire {
 
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
+using google::protobuf::Reflection;
 
 /// Throws if the message has fields from a later version of the contract, whose meaning would be lost.
 inline void refuse_unknown_fields(const Message& message) {
@@ -54,8 +55,7 @@ template <class Struct>
 void write_fields(const Struct& plain, Message& out);
 
 template <class T>
-void read_field(const Message& message, const FieldDescriptor& field, T& out) {
-  const google::protobuf::Reflection& reflection = *message.GetReflection();
+void read_field(const Reflection& reflection, const Message& message, const FieldDescriptor& field, T& out) {
   if constexpr (kHasFields<T>) {
     read_fields(reflection.GetMessage(message, &field), out);
   } else if constexpr (std::is_enum_v<T>) {
@@ -76,13 +76,14 @@ void read_field(const Message& message, const FieldDescriptor& field, T& out) {
 }
 
 template <class T>
-void read_field(const Message& message, const FieldDescriptor& field, std::optional<T>& out) {
-  read_field(message, field, out.emplace());
+void read_field(const Reflection& reflection, const Message& message, const FieldDescriptor& field,
+                std::optional<T>& out) {
+  read_field(reflection, message, field, out.emplace());
 }
 
 template <class T>
-void read_field(const Message& message, const FieldDescriptor& field, std::vector<T>& out) {
-  const google::protobuf::Reflection& reflection = *message.GetReflection();
+void read_field(const Reflection& reflection, const Message& message, const FieldDescriptor& field,
+                std::vector<T>& out) {
   out.resize(reflection.FieldSize(message, &field));
   for (int i = 0; i < std::ssize(out); ++i) {
     if constexpr (kHasFields<T>) {
@@ -95,15 +96,14 @@ void read_field(const Message& message, const FieldDescriptor& field, std::vecto
 
 template <class Struct>
 void read_known_fields(const Message& message, Struct& out) {
-  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  const Reflection& reflection = *message.GetReflection();
   for_each_wire_field(out, message, [&](const FieldDescriptor& field, auto& value) {
-    if (!field.has_presence() || reflection.HasField(message, &field)) read_field(message, field, value);
+    if (!field.has_presence() || reflection.HasField(message, &field)) read_field(reflection, message, field, value);
   });
 }
 
 template <class T>
-void write_field(const T& value, const FieldDescriptor& field, Message& out) {
-  const google::protobuf::Reflection& reflection = *out.GetReflection();
+void write_field(const Reflection& reflection, const T& value, const FieldDescriptor& field, Message& out) {
   if constexpr (kHasFields<T>) {
     write_fields(value, *reflection.MutableMessage(&out, &field));
   } else if constexpr (std::is_enum_v<T>) {
@@ -124,25 +124,27 @@ void write_field(const T& value, const FieldDescriptor& field, Message& out) {
 }
 
 template <class T>
-void write_field(const std::optional<T>& value, const FieldDescriptor& field, Message& out) {
-  if (value) write_field(*value, field, out);
+void write_field(const Reflection& reflection, const std::optional<T>& value, const FieldDescriptor& field,
+                 Message& out) {
+  if (value) write_field(reflection, *value, field, out);
 }
 
 template <class T>
-void write_field(const std::vector<T>& list, const FieldDescriptor& field, Message& out) {
+void write_field(const Reflection& reflection, const std::vector<T>& list, const FieldDescriptor& field, Message& out) {
   for (const T& each : list) {
     if constexpr (kHasFields<T>) {
-      write_fields(each, *out.GetReflection()->AddMessage(&out, &field));
+      write_fields(each, *reflection.AddMessage(&out, &field));
     } else {
-      out.GetReflection()->GetMutableRepeatedFieldRef<T>(&out, &field).Add(each);
+      reflection.GetMutableRepeatedFieldRef<T>(&out, &field).Add(each);
     }
   }
 }
 
 template <class Struct>
 void write_fields(const Struct& plain, Message& out) {
-  for_each_wire_field(plain, out,
-                      [&](const FieldDescriptor& field, const auto& value) { write_field(value, field, out); });
+  const Reflection& reflection = *out.GetReflection();
+  for_each_wire_field(
+      plain, out, [&](const FieldDescriptor& field, const auto& value) { write_field(reflection, value, field, out); });
 }
 
 }  // namespace winnow::wire
