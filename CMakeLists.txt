@@ -21,6 +21,9 @@ if(WINNOW_PYTHON)
 endif()
 if(WINNOW_SERVICE)
   include(cmake/Grpc.cmake)
+  # A core is cold when a call reaches it, so a small call's time goes by how many jumps it makes. These flags spare the
+  # jump through the PLT, and let position-independent code inline its own functions.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fno-plt;-fno-semantic-interposition>")
   add_subdirectory(proto)
   add_subdirectory(server)
   add_subdirectory(client)

@@ -19,6 +19,8 @@ const char* malloc_conf =
     "background_thread:true,max_background_threads:1,dirty_decay_ms:4000,retain:false,"
     // Large blocks are as reusable as others, and may be split for the next message's pieces.
     "oversize_threshold:0,lg_extent_max_active_fit:20,"
+    // A thread keeps a few blocks of the size that gRPC reads into, and does not tidy its cache after every one.
+    "tcache_max:131072,tcache_nslots_large:4,tcache_gc_incr_bytes:4194304,"
     // Each arena maps megabytes of its own when first used, which no budget counts. The default is four for each core.
     "narenas:8";
 #endif

@@ -146,8 +146,10 @@ Method find_method(const Message& empty_request, const Message& empty_response) 
   const google::protobuf::Descriptor& type = *empty_request.GetDescriptor();
   const google::protobuf::ServiceDescriptor& service = *type.file()->service(0);
   for (int i = 0; i < service.method_count(); ++i) {
-    if (service.method(i)->input_type() == &type)
-      return {concat("/", service.full_name(), "/", service.method(i)->name()), type, empty_response};
+    if (service.method(i)->input_type() != &type) continue;
+    return {concat("/", service.full_name(), "/", service.method(i)->name()), empty_response,
+            wire::stream_field(v1::StreamRequest(), type),
+            wire::stream_field(v1::StreamResponse(), *empty_response.GetDescriptor())};
   }
   throw std::logic_error(concat("no RPC takes a ", type.name()));
 }

@@ -229,8 +229,8 @@ class StreamTransport final : public Transport {
   }
 
   static Outcome<const Message*> response_in(const v1::StreamResponse& reply, const Method& method) {
-    const auto& field = wire::stream_field(reply, *method.empty_response.GetDescriptor());
-    if (reply.response_case() == field.number()) return &v1::StreamResponse::GetReflection()->GetMessage(reply, &field);
+    if (reply.response_case() == method.response_field->number())
+      return &v1::StreamResponse::GetReflection()->GetMessage(reply, method.response_field);
     return Error(Code::kInternal, concat("the reply on a stream holds no answer to ", method.path));
   }
 

@@ -15,8 +15,10 @@ using google::protobuf::Message;
 
 struct Method {
   std::string path;
-  const google::protobuf::Descriptor& request_type;
   const Message& empty_response;
+  /// The fields of a stream's messages that hold its request and its response. Null if a stream cannot carry them.
+  const google::protobuf::FieldDescriptor* request_field;
+  const google::protobuf::FieldDescriptor* response_field;
 };
 
 /// The RPC that takes the request and gives the response.

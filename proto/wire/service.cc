@@ -102,12 +102,12 @@ void to_wire(const ServerInfo& info, v1::GetServerInfoResponse& out) {
   write_fields(info.limits, *out.mutable_limits());
 }
 
-const FieldDescriptor& stream_field(const Message& envelope, const google::protobuf::Descriptor& type) {
+const FieldDescriptor* stream_field(const Message& envelope, const google::protobuf::Descriptor& type) {
   const google::protobuf::OneofDescriptor& choices = *envelope.GetDescriptor()->oneof_decl(0);
   for (int i = 0; i < choices.field_count(); ++i) {
-    if (choices.field(i)->message_type() == &type) return *choices.field(i);
+    if (choices.field(i)->message_type() == &type) return choices.field(i);
   }
-  throw std::logic_error(concat("a stream cannot carry a ", type.name()));
+  return nullptr;
 }
 
 }  // namespace winnow::wire

@@ -51,7 +51,7 @@ Error error_without_details(Code code, const std::string& message);
 Error from_wire(const v1::Status& status);
 void to_wire(const Error& error, v1::Status& out);
 
-/// The field of a StreamRequest or a StreamResponse that holds a message of this type.
-const FieldDescriptor& stream_field(const Message& envelope, const google::protobuf::Descriptor& type);
+/// The field of a StreamRequest or a StreamResponse that holds a message of this type, or null.
+const FieldDescriptor* stream_field(const Message& envelope, const google::protobuf::Descriptor& type);
 
 }  // namespace winnow::wire

@@ -95,6 +95,8 @@ Operation operation(std::string_view name, std::string_view method,
           method,
           &Request::default_instance(),
           &Response::default_instance(),
+          wire::stream_field(v1::StreamRequest(), *Request::descriptor()),
+          wire::stream_field(v1::StreamResponse(), *Response::descriptor()),
           []([[maybe_unused]] CudaContext& context) {
             if constexpr (std::derived_from<C, GpuCall>) C::warm_up(context);
           },

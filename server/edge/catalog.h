@@ -11,8 +11,9 @@
 #include "winnow/service.h"
 
 namespace google::protobuf {
+class FieldDescriptor;
 class Message;
-}
+}  // namespace google::protobuf
 
 namespace winnow::server {
 
@@ -24,6 +25,9 @@ struct Operation {
   std::string_view method;  ///< The name of its RPC in winnow.proto.
   const google::protobuf::Message* empty_request;
   const google::protobuf::Message* empty_response;
+  /// The fields of a stream's messages that hold its request and its response.
+  const google::protobuf::FieldDescriptor* request_field;
+  const google::protobuf::FieldDescriptor* response_field;
 
   /// Runs the operation's GPU kernels once, since loading a kernel and growing a buffer each take milliseconds.
   void (*warm_up)(CudaContext&);

@@ -61,13 +61,7 @@ grpc::ByteBuffer Dispatcher::reply_to(const Operation& operation, Call& call, co
   const size_t bytes = response->ByteSizeLong();
   check_limit(bytes, config_.limits.max_message_bytes, "bytes in the reply", "--max-message-bytes");
   call.reserve_for_reply(bytes);
-  if (!stream_id) return serialize(*response);
-
-  v1::StreamResponse envelope;
-  envelope.set_id(*stream_id);
-  const auto& field = wire::stream_field(envelope, *response->GetDescriptor());
-  v1::StreamResponse::GetReflection()->SetAllocatedMessage(&envelope, response.release(), &field);
-  return serialize(envelope);
+  return serialize(*response, bytes, stream_id, operation.response_field->number());
 }
 
 Error Dispatcher::count_failure(std::string_view method, TimePoint arrived_at, const Error& error) {

@@ -21,16 +21,11 @@ TimePoint deadline_of(const v1::StreamRequest& request, const Arrival& arrival) 
   return std::min(arrival.deadline, arrival.at + std::chrono::duration_cast<TimePoint::duration>(timeout));
 }
 
-const google::protobuf::Message& inner_request(const v1::StreamRequest& request) {
-  if (request.request_case() == v1::StreamRequest::REQUEST_NOT_SET)
-    throw invalid_argument("the message holds no request");
-  const auto* field = v1::StreamRequest::descriptor()->FindFieldByNumber(request.request_case());
-  return v1::StreamRequest::GetReflection()->GetMessage(request, field);
-}
-
-const Operation& operation_for(const google::protobuf::Message& request) {
-  return *std::ranges::find(operations(), request.GetDescriptor(),
-                            [](const Operation& each) { return each.empty_request->GetDescriptor(); });
+const Operation& operation_for(const v1::StreamRequest& request) {
+  for (const Operation& operation : operations()) {
+    if (operation.request_field->number() == request.request_case()) return operation;
+  }
+  throw invalid_argument("the message holds no request");
 }
 
 }  // namespace
@@ -98,7 +93,7 @@ void StreamReactor::resume_reading() {
 void StreamReactor::dispatch(grpc::ByteBuffer& bytes) {
   Arrival arrival = dispatcher_.arrival(context_, cancelled_);
   const auto envelope = std::make_shared<v1::StreamRequest>();
-  const google::protobuf::Message* request = nullptr;
+  const Operation* operation = nullptr;
   TensorBlock tensors;
   try {
     if (const auto error = parse_message(bytes, dispatcher_.config().limits, *envelope, tensors)) {
@@ -107,12 +102,13 @@ void StreamReactor::dispatch(grpc::ByteBuffer& bytes) {
     }
     wire::refuse_unknown_fields(*envelope);
     arrival.deadline = deadline_of(*envelope, arrival);
-    request = &inner_request(*envelope);
+    operation = &operation_for(*envelope);
   } catch (const Error& error) {
     return reply(envelope->id(), dispatcher_.count_failure(kStreamMethod, arrival.at, error));
   }
   arrival.stream_id = envelope->id();
-  dispatcher_.dispatch(operation_for(*request), {envelope, request}, std::move(tensors), arrival,
+  const auto& request = v1::StreamRequest::GetReflection()->GetMessage(*envelope, operation->request_field);
+  dispatcher_.dispatch(*operation, {envelope, &request}, std::move(tensors), arrival,
                        [self = shared_from_this(), id = envelope->id()](Outcome<grpc::ByteBuffer> outcome) {
                          outcome.ok() ? self->reply(outcome.value()) : self->reply(id, outcome.error());
                        });

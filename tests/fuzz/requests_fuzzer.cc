@@ -81,7 +81,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (!request.ParseFromArray(data, static_cast<int>(size))) std::abort();
   try {
     for (const server::Operation& operation : server::operations()) {
-      const auto& field = wire::stream_field(request, *operation.empty_request->GetDescriptor());
+      const auto& field = *operation.request_field;
       if (request.request_case() != field.number()) continue;
       const auto response = server::answer(operation, v1::StreamRequest::GetReflection()->GetMessage(outline, &field),
                                            std::move(tensors), NmsStrategy::kGrid);
