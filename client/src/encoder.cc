@@ -1,9 +1,6 @@
 #include "encoder.h"
 
-#include <google/protobuf/io/coded_stream.h>
-
 #include <algorithm>
-#include <array>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -111,7 +108,7 @@ size_t Encoder::add_pieces(google::protobuf::Message& message) {
       const size_t inner_bytes =
           add_pieces(field->is_repeated() ? *reflection.MutableRepeatedMessage(&message, field, i)
                                           : *reflection.MutableMessage(&message, field));
-      pieces_[header].fields = field_header(field->number(), inner_bytes);
+      pieces_[header].fields = wire::field_header(field->number(), inner_bytes);
       bytes += pieces_[header].fields.size() + inner_bytes;
     }
     reflection.ClearField(&message, field);
@@ -120,17 +117,9 @@ size_t Encoder::add_pieces(google::protobuf::Message& message) {
   Piece& rest = pieces_.emplace_back(Piece{message.SerializeAsString()});
   if (const auto found = deferred_.find(&message); found != deferred_.end()) {
     rest.data = found->second;
-    rest.fields += field_header(v1::Tensor::kDataFieldNumber, rest.data.bytes());
+    rest.fields += wire::field_header(v1::Tensor::kDataFieldNumber, rest.data.bytes());
   }
   return bytes + rest.fields.size() + rest.data.bytes();
-}
-
-std::string field_header(int number, size_t content_bytes) {
-  using google::protobuf::io::CodedOutputStream;
-  constexpr uint32_t kLengthDelimited = 2;
-  std::array<uint8_t, 15> header{};
-  uint8_t* end = CodedOutputStream::WriteTagToArray(number << 3 | kLengthDelimited, header.data());
-  return {header.data(), CodedOutputStream::WriteVarint64ToArray(content_bytes, end)};
 }
 
 }  // namespace winnow::remote

@@ -34,7 +34,4 @@ class Encoder {
   std::vector<Piece> pieces_;
 };
 
-/// What comes before the content of a field that is a message or bytes.
-std::string field_header(int number, size_t content_bytes);
-
 }  // namespace winnow::remote

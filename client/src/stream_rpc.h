@@ -115,7 +115,7 @@ class StreamRpc {
     v1::StreamRequest envelope;
     envelope.set_id(id);
     if (time_left) envelope.set_timeout_seconds(std::max(time_left->count(), 0.0));
-    return envelope.SerializeAsString() + field_header(method.request_field->number(), request_bytes);
+    return envelope.SerializeAsString() + wire::field_header(method.request_field->number(), request_bytes);
   }
 
   static std::chrono::system_clock::time_point after(std::chrono::steady_clock::duration wait) {

@@ -1,4 +1,7 @@
+#include <google/protobuf/io/coded_stream.h>
+
 #include <algorithm>
+#include <array>
 
 #include "wire/wire.h"
 
@@ -108,6 +111,14 @@ const FieldDescriptor* stream_field(const Message& envelope, const google::proto
     if (choices.field(i)->message_type() == &type) return choices.field(i);
   }
   return nullptr;
+}
+
+std::string field_header(int number, size_t content_bytes) {
+  using google::protobuf::io::CodedOutputStream;
+  constexpr uint32_t kLengthDelimited = 2;
+  std::array<uint8_t, 15> header{};
+  uint8_t* end = CodedOutputStream::WriteTagToArray(number << 3 | kLengthDelimited, header.data());
+  return {header.data(), CodedOutputStream::WriteVarint64ToArray(content_bytes, end)};
 }
 
 }  // namespace winnow::wire

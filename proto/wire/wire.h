@@ -54,4 +54,7 @@ void to_wire(const Error& error, v1::Status& out);
 /// The field of a StreamRequest or a StreamResponse that holds a message of this type, or null.
 const FieldDescriptor* stream_field(const Message& envelope, const google::protobuf::Descriptor& type);
 
+/// What comes before the content of a field that is a message or bytes.
+std::string field_header(int number, size_t content_bytes);
+
 }  // namespace winnow::wire

@@ -4,6 +4,7 @@
 #include <google/protobuf/io/gzip_stream.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 
@@ -16,9 +17,6 @@ using google::protobuf::io::CodedInputStream;
 
 /// Below this size a request cannot swell much as it is parsed, and a reply fits in a socket's buffer.
 constexpr size_t kSmallMessageBytes = size_t{256} << 10;
-
-/// Of the id in both messages of a stream: field 1, a varint.
-constexpr uint32_t kIdTag = 1 << 3;
 
 std::atomic<size_t> unsent_bytes = 0;
 
@@ -87,10 +85,10 @@ void parse_or_throw(grpc::ByteBuffer& bytes, const Limits& limits, google::proto
 
 /// A reply that gRPC holds until it is sent.
 struct Unsent {
-  explicit Unsent(size_t most_bytes)
-      : reservation(most_bytes),
-        data(std::make_unique_for_overwrite<uint8_t[]>(most_bytes)),  // NOLINT(modernize-avoid-c-arrays)
-        counted_bytes(most_bytes > kSmallMessageBytes ? most_bytes : 0) {
+  explicit Unsent(size_t bytes)
+      : reservation(bytes),
+        data(std::make_unique_for_overwrite<uint8_t[]>(bytes)),  // NOLINT(modernize-avoid-c-arrays)
+        counted_bytes(bytes > kSmallMessageBytes ? bytes : 0) {
     unsent_bytes += counted_bytes;
   }
   ~Unsent() { unsent_bytes -= counted_bytes; }
@@ -123,22 +121,13 @@ uint64_t peek_id(grpc::ByteBuffer& bytes) {
   grpc::ProtoBufferReader reader(&bytes);
   CodedInputStream in(&reader);
   uint64_t id = 0;
+  constexpr uint32_t kIdTag = 1 << 3;  // Field 1, a varint.
   return in.ReadTag() == kIdTag && in.ReadVarint64(&id) ? id : 0;
 }
 
-grpc::ByteBuffer serialize(const google::protobuf::Message& response, size_t bytes, std::optional<uint64_t> stream_id,
-                           int stream_field) {
-  using google::protobuf::io::CodedOutputStream;
-  constexpr uint32_t kLengthDelimited = 2;
-  constexpr size_t kMostEnvelopeBytes = 32;
-  auto* unsent = new Unsent(kMostEnvelopeBytes + bytes);
-  uint8_t* end = unsent->data.get();
-  if (stream_id) {
-    end = CodedOutputStream::WriteVarint64ToArray(*stream_id, CodedOutputStream::WriteTagToArray(kIdTag, end));
-    end = CodedOutputStream::WriteTagToArray(stream_field << 3 | kLengthDelimited, end);
-    end = CodedOutputStream::WriteVarint64ToArray(bytes, end);
-  }
-  end = response.SerializeWithCachedSizesToArray(end);
+grpc::ByteBuffer serialize(std::string_view envelope, const google::protobuf::Message& response, size_t bytes) {
+  auto* unsent = new Unsent(envelope.size() + bytes);
+  const uint8_t* end = response.SerializeWithCachedSizesToArray(std::ranges::copy(envelope, unsent->data.get()).out);
   const auto on_sent = [](void* owner) { delete static_cast<Unsent*>(owner); };
   const grpc::Slice slice(unsent->data.get(), end - unsent->data.get(), on_sent, unsent);
   return {&slice, 1};

@@ -6,6 +6,7 @@
 #include <grpcpp/support/byte_buffer.h>
 
 #include <optional>
+#include <string_view>
 
 #include "edge/tensor_block.h"
 #include "winnow/error.h"
@@ -24,10 +25,9 @@ void inflate_short_message(grpc::ByteBuffer& bytes);
 /// The id of a StreamRequest, without parsing the rest. 0 unless it comes first, where protobuf writes it.
 uint64_t peek_id(grpc::ByteBuffer& bytes);
 
-/// `bytes` is what `response.ByteSizeLong()` has just given. With a `stream_id`, the result is a StreamResponse that
-/// has the response in that field. Throws if the cap on memory leaves no room for it.
-grpc::ByteBuffer serialize(const google::protobuf::Message& response, size_t bytes, std::optional<uint64_t> stream_id,
-                           int stream_field);
+/// Gives `envelope` and then the response, for which `ByteSizeLong()` has just returned `bytes`.
+/// Throws if the cap on memory leaves no room for them.
+grpc::ByteBuffer serialize(std::string_view envelope, const google::protobuf::Message& response, size_t bytes);
 
 /// The total size of the large messages from `serialize` that gRPC has yet to send.
 size_t unsent_reply_bytes();

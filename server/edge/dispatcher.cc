@@ -61,7 +61,12 @@ grpc::ByteBuffer Dispatcher::reply_to(const Operation& operation, Call& call, co
   const size_t bytes = response->ByteSizeLong();
   check_limit(bytes, config_.limits.max_message_bytes, "bytes in the reply", "--max-message-bytes");
   call.reserve_for_reply(bytes);
-  return serialize(*response, bytes, stream_id, operation.response_field->number());
+  if (!stream_id) return serialize({}, *response, bytes);
+
+  v1::StreamResponse envelope;
+  envelope.set_id(*stream_id);
+  const std::string header = wire::field_header(operation.response_field->number(), bytes);
+  return serialize(envelope.SerializeAsString() + header, *response, bytes);
 }
 
 Error Dispatcher::count_failure(std::string_view method, TimePoint arrived_at, const Error& error) {
