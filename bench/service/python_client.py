@@ -5,7 +5,6 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import NamedTuple
 
-from ..peers.libraries import UnavailableError
 from ..peers.measure import TURNS
 from . import python_calls as calls
 from . import tasks
@@ -70,8 +69,7 @@ def _release(settings: Settings, cleanup: ExitStack, seconds: float) -> Callable
             _ = server.target
 
     def turn(task: tasks.Task, call: Prepare, seed: int) -> Figures:
-        if not settings.release:
-            raise UnavailableError("needs --release")
+        settings.require_release()
         return _turn(caller, seconds, task, partial(call, Route(server.target)), seed)
 
     return turn

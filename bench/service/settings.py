@@ -6,6 +6,7 @@ from pathlib import Path
 from ..peers.libraries import UnavailableError
 
 CALLERS = 32
+WAYS = {"unary": False, "stream": True}  # With the load generator's `stream` flag for each.
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Settings:
     def require_gpu(self) -> None:
         if not self.has_gpu:
             raise UnavailableError("no GPU is in use")
+
+    def require_release(self) -> Path:
+        if not self.release:
+            raise UnavailableError("needs --release")
+        return self.release
 
     def gpu_backend(self) -> str:
         """For sections about the GPU: cuda, unless --backend cpu asks to try them without one."""

@@ -12,9 +12,8 @@ from .loadgen import Load, Outcome, gpu_share, run_load
 from .race import WARMUP_SECONDS, Contender, Figures, Runs, in_process, race
 from .report import Report, microseconds, number
 from .server import Server, python_server, winnow_server
-from .settings import CALLERS, Settings
+from .settings import CALLERS, WAYS, Settings
 
-_WAYS = {"unary": False, "stream": True}
 _ONE_CUDA, _MANY_CPU, _IN_PROCESS = "one Python CUDA process", "Python CPU processes", "torchvision CUDA in process"
 _SMALL, _LARGE = "detector-1000", "aerial-1000000"
 
@@ -42,7 +41,7 @@ class _Field:
 
     def both_ways(self, **flags: object) -> dict[str, Contender]:
         contenders = {}
-        for way, stream in _WAYS.items():
+        for way, stream in WAYS.items():
             contenders[f"Winnow {way}"] = self.load(self.winnow, stream=stream, **flags)
             contenders[f"no work {way}"] = self.load(self._null, stream=stream, no_check=True, **flags)
         return contenders
@@ -87,11 +86,11 @@ def _throughput(field: _Field, report: Report) -> None:
     report.table("Throughput", legend, "Calls", "Winnow", "Peer", "Peer's", "Ratio", "Target")
     callers = {"workload": _SMALL, "concurrency": CALLERS, "connections": field.settings.connections}
     single = race(field.both_ways(**callers) | {name: field.python(name, **callers) for name in (_ONE_CUDA, _MANY_CPU)})
-    for way in _WAYS:
+    for way in WAYS:
         for peer, target in ((f"no work {way}", 0.8), (_ONE_CUDA, 20), (_MANY_CPU, 4)):
             row(f"1 frame, {way}", single[f"Winnow {way}"], single[peer], target)
     many = race(field.both_ways(frames_per_call=64, **callers))
-    for way in _WAYS:
+    for way in WAYS:
         row(f"64 frames, {way}", many[f"Winnow {way}"], many[f"no work {way}"], 0.6)
 
 
@@ -103,7 +102,7 @@ def _latency(field: _Field, report: Report) -> None:
         alone = {"workload": workload, "concurrency": 1}
         peers = {_ONE_CUDA: field.python(_ONE_CUDA, **alone), _IN_PROCESS: field.torchvision(workload)}
         runs = race(field.both_ways(**alone) | peers)
-        for way, stream in _WAYS.items():
+        for way, stream in WAYS.items():
             shown = [runs[name] for name in (f"Winnow {way}", f"no work {way}", *peers)]
             times = [each.median("latency_seconds", "p50") for each in shown]
             ratio = times[0] / times[-1]
@@ -136,19 +135,19 @@ def _isolation(field: _Field, report: Report) -> None:
     report.table("Small frames beside large ones", legend, *columns)
     # A connection for each caller costs more a call than the few of the first table, so it has a capacity of its own.
     closed = {"workload": _SMALL, "concurrency": CALLERS, "connections": CALLERS}
-    capacity = race({way: field.load(field.winnow, stream=stream, **closed) for way, stream in _WAYS.items()})
-    rates = {way: capacity[way].median("calls_per_second") / 2 for way in _WAYS}
+    capacity = race({way: field.load(field.winnow, stream=stream, **closed) for way, stream in WAYS.items()})
+    rates = {way: capacity[way].median("calls_per_second") / 2 for way in WAYS}
     loads = {
         way: field.load(field.winnow, workload=_SMALL, rate=rates[way], connections=CALLERS, stream=stream)
-        for way, stream in _WAYS.items()
+        for way, stream in WAYS.items()
     }
-    alone, beside = ({way: Runs(name) for way in _WAYS} for name in ("alone", "beside"))
+    alone, beside = ({way: Runs(name) for way in WAYS} for name in ("alone", "beside"))
     large = Runs(_LARGE)
     for turn in range(TURNS):
-        for way in _WAYS:
+        for way in WAYS:
             alone[way].take_turn(loads[way], turn)
-        _beside_large_frames(field, large, [partial(beside[way].take_turn, loads[way], turn) for way in _WAYS], turn)
-    for way in _WAYS:
+        _beside_large_frames(field, large, [partial(beside[way].take_turn, loads[way], turn) for way in WAYS], turn)
+    for way in WAYS:
         quiet, busy = (runs[way].median("latency_seconds", "p99") for runs in (alone, beside))
         times = map(microseconds, (quiet, busy, beside[way].median("lateness_seconds", "p99")))
         cells = number(rates[way]), *times, number(large.median("calls_per_second"), 1), number(busy / quiet, 2, "x")

@@ -37,7 +37,7 @@ def _contender(caller: PythonCaller, prepare: Prepare, seconds: float) -> Conten
 
 def run(settings: Settings, report: Report) -> None:
     modules = nms_cases, detect_cases, variant_cases, merge_cases, reduce_cases
-    with PythonCaller([turns.folder(settings) / "build/python"]) as released, PythonCaller() as ours:
+    with PythonCaller([settings.require_release() / "build/python"]) as released, PythonCaller() as ours:
         for table in (table for module in modules for table in module.tables() if table.title != _UNRELEASED):
             turns.table(report, table.title)
             for case in table.cases:

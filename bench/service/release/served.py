@@ -10,11 +10,10 @@ from ..loadgen import Load, run_load
 from ..race import Figures
 from ..report import Report
 from ..server import Server, winnow_server
-from ..settings import CALLERS, Settings
+from ..settings import CALLERS, WAYS, Settings
 from . import turns
 
 _SMALL, _MEDIUM, _LARGE = "detector-1000", "detector-8400", "aerial-1000000"
-_WAYS = {"unary": False, "stream": True}
 _PER_CALL = {"1 / rate": lambda figures: 1 / figures["calls_per_second"]}
 _P99 = {"p99": lambda figures: figures["latency_seconds"]["p99"]}
 _BOTH_SIDES = {"p50": turns.p50, "In the server": lambda figures: figures["server_seconds"]}
@@ -45,7 +44,7 @@ class _Pair(NamedTuple):
 
 @contextmanager
 def _servers(settings: Settings, backend: str, *flags: object) -> Iterator[_Pair]:
-    programs = turns.folder(settings) / "build/bin"
+    programs = settings.require_release() / "build/bin"
     with (
         winnow_server(backend, *flags) as ours,
         winnow_server(backend, *flags, name=str(programs / "winnow-server")) as released,
@@ -73,7 +72,7 @@ def _beside_large_frames(turn: Callable[[_Build, int], Figures], build: _Build, 
 def _targets(settings: Settings, report: Report) -> None:
     turns.table(report, "Throughput and latency beside the release")
     with _servers(settings, settings.backend) as pair:
-        for way, stream in _WAYS.items():
+        for way, stream in WAYS.items():
             load = partial(_load, settings, stream=stream)
             for workload in (_SMALL, _MEDIUM):
                 alone = partial(load, workload=workload, concurrency=1)

@@ -3,12 +3,9 @@
 import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
-from ...peers.libraries import UnavailableError
 from ..race import Contender, Figures, Runs
 from ..report import Report, number
-from ..settings import Settings
 
 Time = Callable[[Figures], float]  # In seconds.
 
@@ -19,12 +16,6 @@ MOST_TURNS = 24
 
 def p50(figures: Figures) -> float:
     return float(figures["latency_seconds"]["p50"])
-
-
-def folder(settings: Settings) -> Path:
-    if not settings.release:
-        raise UnavailableError("needs --release")
-    return settings.release
 
 
 def table(report: Report, title: str) -> None:
