@@ -8,14 +8,15 @@ from ..peers import nms_calls
 from ..peers.libraries import UnavailableError, require
 from ..peers.measure import TURNS
 from ..peers.nms_cases import host_case
-from .loadgen import Load, Outcome, gpu_share, run_load
+from .large_frames import LARGE, loop_beside
+from .loadgen import Outcome, gpu_share, run_load
 from .race import WARMUP_SECONDS, Contender, Figures, Runs, in_process, race
 from .report import Report, microseconds, number
 from .server import Server, python_server, winnow_server
 from .settings import CALLERS, WAYS, Settings
 
 _ONE_CUDA, _MANY_CPU, _IN_PROCESS = "one Python CUDA process", "Python CPU processes", "torchvision CUDA in process"
-_SMALL, _LARGE = "detector-1000", "aerial-1000000"
+_SMALL = "detector-1000"
 
 
 class _Field:
@@ -112,24 +113,10 @@ def _latency(field: _Field, report: Report) -> None:
             )
 
 
-def _beside_large_frames(field: _Field, large: Runs, loads: Sequence[Callable[[], None]], turn: int) -> None:
-    def loop(seed: int) -> Figures:
-        before = field.winnow.scrape()
-        duration = len(loads) * (field.turn_seconds + WARMUP_SECONDS + 0.3) + 0.5
-        with Load(field.winnow.target, duration=duration, warmup=0, workload=_LARGE, variants=1, seed=seed) as running:
-            field.winnow.await_gain(before, "nms_frames_total", 1)
-            for load in loads:
-                load()
-            outlasted = running.is_running()
-            return {**running.finish().checked(), "ended_early": int(not outlasted)}
-
-    large.take_turn(loop, turn)
-
-
 def _isolation(field: _Field, report: Report) -> None:
     legend = (
         f"Microseconds at p99 for {_SMALL}, arriving at random on {CALLERS} connections at half the rate that they "
-        f"can carry, alone and while another caller loops on {_LARGE}. The generator's own lateness is part of both."
+        f"can carry, alone and while another caller loops on {LARGE}. The generator's own lateness is part of both."
     )
     columns = "Calls", "Calls a second", "Alone", "Beside", "Lateness", "Large frames a second", "Ratio", "Target"
     report.table("Small frames beside large ones", legend, *columns)
@@ -142,11 +129,16 @@ def _isolation(field: _Field, report: Report) -> None:
         for way, stream in WAYS.items()
     }
     alone, beside = ({way: Runs(name) for way in WAYS} for name in ("alone", "beside"))
-    large = Runs(_LARGE)
+    large = Runs(LARGE)
+
+    def loop_on_large_frames(small: Sequence[Callable[[], None]], seed: int) -> Figures:
+        return loop_beside(field.winnow, small, field.turn_seconds + WARMUP_SECONDS, seed=seed)
+
     for turn in range(TURNS):
         for way in WAYS:
             alone[way].take_turn(loads[way], turn)
-        _beside_large_frames(field, large, [partial(beside[way].take_turn, loads[way], turn) for way in WAYS], turn)
+        small = [partial(beside[way].take_turn, loads[way], turn) for way in WAYS]
+        large.take_turn(partial(loop_on_large_frames, small), turn)
     for way in WAYS:
         quiet, busy = (runs[way].median("latency_seconds", "p99") for runs in (alone, beside))
         times = map(microseconds, (quiet, busy, beside[way].median("lateness_seconds", "p99")))

@@ -6,16 +6,19 @@ from functools import partial
 from typing import NamedTuple
 
 from .. import routing
-from ..loadgen import Load, run_load
+from ..large_frames import LARGE, loop_beside
+from ..loadgen import run_load
 from ..race import Figures
 from ..report import Report
 from ..server import Server, winnow_server
 from ..settings import CALLERS, WAYS, Settings
 from . import turns
 
-_SMALL, _MEDIUM, _LARGE = "detector-1000", "detector-8400", "aerial-1000000"
+_SMALL, _MEDIUM = "detector-1000", "detector-8400"
+_TIMED, _WARMUP = 0.2, 0.1  # Of `--seconds`, in each turn.
 _PER_CALL = {"1 / rate": lambda figures: 1 / figures["calls_per_second"]}
 _P99 = {"p99": lambda figures: figures["latency_seconds"]["p99"]}
+_BOTH_SIZES = {**_P99, "A large frame": lambda figures: turns.p50(figures["large_frames"])}
 _BOTH_SIDES = {"p50": turns.p50, "In the server": lambda figures: figures["server_seconds"]}
 
 # Workloads, with the boxes or elements in each.
@@ -32,13 +35,14 @@ class _Build(NamedTuple):
     flags: Mapping[str, object]  # For its load generator.
 
 
+_Turn = Callable[[_Build, int], Figures]  # Takes a seed.
+
+
 class _Pair(NamedTuple):
     ours: _Build
     released: _Build
 
-    def compare(
-        self, report: Report, name: str, turn: Callable[[_Build, int], Figures], times: Mapping[str, turns.Time]
-    ) -> None:
+    def compare(self, report: Report, name: str, turn: _Turn, times: Mapping[str, turns.Time]) -> None:
         turns.compare(report, name, partial(turn, self.ours), partial(turn, self.released), times)
 
 
@@ -54,19 +58,17 @@ def _servers(settings: Settings, backend: str, *flags: object) -> Iterator[_Pair
 
 
 def _load(settings: Settings, build: _Build, seed: int, **flags: object) -> Figures:
-    seconds = settings.seconds / 5
-    timing = {"warmup": seconds / 2, "seed": seed}
-    return run_load(build.server.target, duration=seconds, **timing, **build.flags, **flags).checked()
+    timing = {"warmup": settings.seconds * _WARMUP, "seed": seed}
+    return run_load(build.server.target, duration=settings.seconds * _TIMED, **timing, **build.flags, **flags).checked()
 
 
-def _beside_large_frames(turn: Callable[[_Build, int], Figures], build: _Build, seed: int) -> Figures:
-    before = build.server.scrape()
-    with Load(build.server.target, duration=60, warmup=0, workload=_LARGE, variants=1, **build.flags) as large:
-        build.server.await_gain(before, "nms_frames_total", 1)
-        figures = turn(build, seed)
-        if not large.is_running():
-            raise RuntimeError(f"the large frames ended before the small ones: {large.finish().complaint}")
-        return figures
+def _beside_large_frames(settings: Settings, turn: _Turn, build: _Build, seed: int) -> Figures:
+    small: Figures = {}
+    loads = [lambda: small.update(turn(build, seed))]
+    large = loop_beside(build.server, loads, settings.seconds * (_TIMED + _WARMUP), **build.flags)
+    if large["ended_early"]:
+        raise RuntimeError("the large frames ended before the small ones")
+    return {**small, "large_frames": large}
 
 
 def _targets(settings: Settings, report: Report) -> None:
@@ -85,7 +87,8 @@ def _targets(settings: Settings, report: Report) -> None:
             half = spread(pair.released, 0, concurrency=CALLERS)["calls_per_second"] / 2
             paced = partial(spread, rate=half)
             pair.compare(report, f"{_SMALL}, {way}, at half the release's rate", paced, _P99)
-            pair.compare(report, f"The same, beside {_LARGE}", partial(_beside_large_frames, paced), _P99)
+            disturbed = partial(_beside_large_frames, settings, paced)
+            pair.compare(report, f"The same, beside {LARGE}", disturbed, _BOTH_SIZES)
 
 
 def _batching(settings: Settings, report: Report) -> None:
