@@ -1,14 +1,14 @@
 """Each build's server, under the same build's load generator."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import NamedTuple
 
 from .. import routing
 from ..large_frames import LARGE, loop_beside
 from ..loadgen import run_load
-from ..race import Figures
+from ..race import Contender, Figures
 from ..report import Report
 from ..server import Server, winnow_server
 from ..settings import CALLERS, WAYS, Settings
@@ -16,6 +16,8 @@ from . import turns
 
 _SMALL, _MEDIUM = "detector-1000", "detector-8400"
 _TIMED, _WARMUP = 0.2, 0.1  # Of `--seconds`, in each turn.
+# Two processes of one program can differ by several percent for as long as they live, so the turns go round several.
+_SERVERS_PER_BUILD = 5
 _PER_CALL = {"1 / rate": lambda figures: 1 / figures["calls_per_second"]}
 _P99 = {"p99": lambda figures: figures["latency_seconds"]["p99"]}
 _BOTH_SIZES = {**_P99, "A large frame": lambda figures: turns.p50(figures["large_frames"])}
@@ -39,22 +41,29 @@ _Turn = Callable[[_Build, int], Figures]  # Takes a seed.
 
 
 class _Pair(NamedTuple):
-    ours: _Build
-    released: _Build
+    ours: Sequence[_Build]
+    released: Sequence[_Build]
 
     def compare(self, report: Report, name: str, turn: _Turn, times: Mapping[str, turns.Time]) -> None:
-        turns.compare(report, name, partial(turn, self.ours), partial(turn, self.released), times)
+        def in_rotation(builds: Sequence[_Build]) -> Contender:
+            return lambda seed: turn(builds[seed % len(builds)], seed)
+
+        turns.compare(report, name, in_rotation(self.ours), in_rotation(self.released), times)
 
 
 @contextmanager
 def _servers(settings: Settings, backend: str, *flags: object) -> Iterator[_Pair]:
     programs = settings.require_release() / "build/bin"
-    with (
-        winnow_server(backend, *flags) as ours,
-        winnow_server(backend, *flags, name=str(programs / "winnow-server")) as released,
-    ):
-        _ = ours.target, released.target  # Neither is still warming up while the other is timed.
-        yield _Pair(_Build(ours, {"no_sift": True}), _Build(released, {"generator": programs / "winnow-loadgen"}))
+    with ExitStack() as running:
+
+        def start(name: str, **load_flags: object) -> list[_Build]:
+            servers = (winnow_server(backend, *flags, name=name) for _ in range(_SERVERS_PER_BUILD))
+            return [_Build(running.enter_context(server), load_flags) for server in servers]
+
+        ours = start("winnow-server", no_sift=True)
+        released = start(str(programs / "winnow-server"), generator=programs / "winnow-loadgen")
+        _ = [each.server.target for each in ours + released]  # None is still warming up while another is timed.
+        yield _Pair(ours, released)
 
 
 def _load(settings: Settings, build: _Build, seed: int, **flags: object) -> Figures:
@@ -84,7 +93,7 @@ def _targets(settings: Settings, report: Report) -> None:
                 name = f"{frames} x {_SMALL}, {way}, {CALLERS} callers"
                 pair.compare(report, name, partial(crowd, frames_per_call=frames), _PER_CALL)
             spread = partial(load, workload=_SMALL, connections=CALLERS)
-            half = spread(pair.released, 0, concurrency=CALLERS)["calls_per_second"] / 2
+            half = spread(pair.released[0], 0, concurrency=CALLERS)["calls_per_second"] / 2
             paced = partial(spread, rate=half)
             pair.compare(report, f"{_SMALL}, {way}, at half the release's rate", paced, _P99)
             disturbed = partial(_beside_large_frames, settings, paced)
