@@ -35,8 +35,9 @@ Scheduler::Scheduler(const SchedulerOptions& options, std::vector<LaneSpec> lane
     : options_(options), in_place_(std::move(in_place)), on_fault_(std::move(on_fault)), clock_(std::move(clock)) {
   const std::lock_guard lock(mutex_);
   for (LaneSpec& spec : lanes) {
-    ++pool_of(spec.backend, spec.size).lanes;
-    Lane& lane = lanes_.emplace_back(Lane{std::move(spec)});
+    Lane& lane = lanes_.emplace_back();
+    lane.spec = std::move(spec);
+    pool_of(lane.spec.backend, lane.spec.size).lanes.push_back(&lane);
     lane.thread = std::thread([this, &lane] { work(lane); });
   }
   watcher_ = std::thread([this] { watch(); });
@@ -47,7 +48,7 @@ Scheduler::~Scheduler() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
-    for (auto& [key, pool] : pools_) pool.arrived.notify_all();
+    for (Lane& lane : lanes_) lane.wanted.notify_one();
     watcher_wanted_.notify_all();
   }
   for (Lane& lane : lanes_) lane.thread.join();
@@ -63,7 +64,7 @@ void Scheduler::drain() {
 bool Scheduler::has_backlog(Backend backend, Size size) const {
   const std::lock_guard lock(mutex_);
   const auto pool = pools_.find({backend, std::max(size, Size::kSmall)});
-  return pool != pools_.end() && pool->second.waiting > pool->second.lanes;
+  return pool != pools_.end() && pool->second.waiting > pool->second.lanes.size();
 }
 
 size_t Scheduler::queued_bytes() const {
@@ -104,15 +105,23 @@ std::optional<Error> Scheduler::admit(const std::shared_ptr<Job>& job) {
   return std::nullopt;
 }
 
-/// Releases the lock before it wakes a thread, which would otherwise fall asleep again waiting for it.
 void Scheduler::enqueue(Pool& pool, const std::shared_ptr<Job>& job, std::unique_lock<std::mutex>& lock) {
   pool.queues[job->spec.operation].push_back(job);
   pool.expects_more_jobs = job->admitted_at_ - pool.fell_idle_at < kSpinTime;
   const bool spinner_takes_it = ++pool.waiting == 1 && pool.has_spinner;
   const bool watcher_slept = std::exchange(watcher_sleeps_, false);
-  lock.unlock();
-  if (!spinner_takes_it) pool.arrived.notify_one();
+  unlock_and_wake(pool, !spinner_takes_it, lock);
   if (watcher_slept) watcher_wanted_.notify_one();
+}
+
+/// Wakes the first lane that sleeps, so that a light load stays on a few, whose caches and buffers are warm. The lock
+/// is released first, or that lane would fall asleep again waiting for it.
+void Scheduler::unlock_and_wake(Pool& pool, bool needs_lane, std::unique_lock<std::mutex>& lock) {
+  const auto found = needs_lane ? std::ranges::find_if(pool.lanes, &Lane::sleeps) : pool.lanes.end();
+  if (found == pool.lanes.end()) return lock.unlock();
+  (*found)->sleeps = false;
+  lock.unlock();
+  (*found)->wanted.notify_one();
 }
 
 std::optional<Error> Scheduler::why_unwanted(const Job& job, TimePoint now) {
@@ -132,9 +141,9 @@ void Scheduler::work(Lane& lane) {
   }
 }
 
-void Scheduler::await_jobs(const LaneSpec& lane, Pool& pool, std::unique_lock<std::mutex>& lock) {
+void Scheduler::await_jobs(Lane& lane, Pool& pool, std::unique_lock<std::mutex>& lock) {
   pool.fell_idle_at = clock_();
-  if (lane.backend == Backend::kCuda && pool.expects_more_jobs && pool.waiting == 0 && !pool.has_spinner) {
+  if (lane.spec.backend == Backend::kCuda && pool.expects_more_jobs && pool.waiting == 0 && !pool.has_spinner) {
     pool.has_spinner = true;
     lock.unlock();
     const auto until = std::chrono::steady_clock::now() + kSpinTime;
@@ -142,18 +151,23 @@ void Scheduler::await_jobs(const LaneSpec& lane, Pool& pool, std::unique_lock<st
     lock.lock();
     pool.has_spinner = false;
   }
-  const auto is_wanted = [&] { return pool.waiting > 0 || stopping_; };
-  if (!pool.arrived.wait_for(lock, kReleaseBuffersAfter, is_wanted)) {
+  // Returns false if the time runs out before so many jobs are waiting.
+  const auto sleep = [&](size_t jobs, std::chrono::steady_clock::duration at_most) {
+    const bool is_wanted = lane.wanted.wait_for(lock, at_most, [&] {
+      lane.sleeps = pool.waiting < jobs && !stopping_;
+      return !lane.sleeps;
+    });
+    lane.sleeps = false;
+    return is_wanted;
+  };
+  if (!sleep(1, kReleaseBuffersAfter)) {
     lock.unlock();
-    lane.executor->release_buffers();
+    lane.spec.executor->release_buffers();
     lock.lock();
   }
   do {
-    pool.arrived.wait(lock, is_wanted);
-    if (batches(lane) && options_.batch_delay.count() > 0) {
-      pool.arrived.wait_for(lock, options_.batch_delay,
-                            [&] { return pool.waiting >= options_.max_batch_size || stopping_; });
-    }
+    if (sleep(1, std::chrono::days(1)) && batches(lane.spec) && options_.batch_delay.count() > 0)
+      sleep(options_.max_batch_size, options_.batch_delay);
   } while (pool.waiting == 0 && !stopping_);
 }
 
@@ -161,7 +175,7 @@ void Scheduler::await_jobs(const LaneSpec& lane, Pool& pool, std::unique_lock<st
 bool Scheduler::take_batch(Lane& lane) {
   std::unique_lock lock(mutex_);
   Pool& pool = pool_of(lane.spec.backend, lane.spec.size);
-  await_jobs(lane.spec, pool, lock);
+  await_jobs(lane, pool, lock);
   if (stopping_) return false;
 
   const auto head_time = [](const auto& entry) {
@@ -180,8 +194,7 @@ bool Scheduler::take_batch(Lane& lane) {
            bytes + queue.front()->spec.bytes <= options_.max_batch_bytes);
   pool.waiting -= lane.running.size();
   lane.began_at = clock_();
-  lock.unlock();
-  if (pool.waiting > 0) pool.arrived.notify_one();
+  unlock_and_wake(pool, pool.waiting > 0, lock);
   return true;
 }
 

@@ -61,31 +61,33 @@ class Scheduler {
  private:
   using Jobs = std::vector<std::shared_ptr<Job>>;
 
-  /// The jobs of one backend and size.
-  struct Pool {
-    std::map<int, std::deque<std::shared_ptr<Job>>> queues;  ///< By operation.
-    std::atomic<size_t> waiting = 0;                         ///< Also read without the lock, by a lane that spins.
-    size_t lanes = 0;
-    TimePoint fell_idle_at;          ///< When a lane last finished a batch.
-    bool expects_more_jobs = false;  ///< The latest job arrived soon after `fell_idle_at`.
-    bool has_spinner = false;
-    std::condition_variable arrived;
-  };
-
   struct Lane {
     LaneSpec spec;
     Jobs running{};
     TimePoint began_at{};
+    bool sleeps = false;  ///< It waits on `wanted`, and nobody is about to wake it.
+    std::condition_variable wanted{};
     std::thread thread{};
+  };
+
+  /// The jobs of one backend and size.
+  struct Pool {
+    std::map<int, std::deque<std::shared_ptr<Job>>> queues;  ///< By operation.
+    std::atomic<size_t> waiting = 0;                         ///< Also read without the lock, by a lane that spins.
+    std::vector<Lane*> lanes;
+    TimePoint fell_idle_at;          ///< When a lane last finished a batch.
+    bool expects_more_jobs = false;  ///< The latest job arrived soon after `fell_idle_at`.
+    bool has_spinner = false;
   };
 
   Pool& pool_of(Backend backend, Size size) { return pools_[{backend, std::max(size, Size::kSmall)}]; }
   std::optional<Error> admit(const std::shared_ptr<Job>& job);
   void enqueue(Pool& pool, const std::shared_ptr<Job>& job, std::unique_lock<std::mutex>& lock);
+  static void unlock_and_wake(Pool& pool, bool needs_lane, std::unique_lock<std::mutex>& lock);
 
   void work(Lane& lane);
   bool take_batch(Lane& lane);
-  void await_jobs(const LaneSpec& lane, Pool& pool, std::unique_lock<std::mutex>& lock);
+  void await_jobs(Lane& lane, Pool& pool, std::unique_lock<std::mutex>& lock);
   void run(Executor& executor, Size lane_size, const Jobs& jobs);
   void finish(Job& job, const Outcome<Execution>& outcome);
 
