@@ -23,8 +23,11 @@ add_library(winnow_server STATIC
   edge/codec.cc
   edge/dispatcher.cc
   edge/exchange.cc
+  edge/health.cc
   edge/listener.cc
+  edge/pollers.cc
   edge/registrar.cc
+  edge/rpc.cc
   edge/service.cc
   edge/stream.cc
   edge/tensor_block.cc

@@ -54,6 +54,8 @@ int usable_cores() {
   return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
+size_t max_pollers() { return std::clamp(usable_cores() / 2, 2, 16); }
+
 std::vector<LaneSpec> make_lanes(const Config& config, Backend best_backend, Hardware& hardware, Metrics& metrics) {
   std::vector<LaneSpec> lanes;
   const auto add = [&](Backend backend, Size size, int count) {
@@ -205,14 +207,15 @@ Server::Server(Config config, Hardware& hardware, std::function<void()> on_fault
 
   const std::lock_guard lock(p.listeners_mutex);
   const Listener& main = p.listeners.emplace_back(
-      p.config, ListenerOptions{p.config.listen, "--listen", credentials_for(p.config), &p.service, connections.main,
-                                max_incoming_bytes(p.config), on_refusal, on_death});
+      p.config, ListenerOptions{p.config.listen, "--listen", credentials_for(p.config), &p.service, max_pollers(),
+                                connections.main, max_incoming_bytes(p.config), on_refusal, on_death});
   p.address = main.addresses().at(0);
   if (!p.config.health_listen.empty()) {
     const ListenerOptions health{{p.config.health_listen},
                                  "--health-listen",
                                  grpc::InsecureServerCredentials(),
                                  nullptr,
+                                 1,
                                  connections.health,
                                  kHealthIncomingBytes,
                                  on_refusal,
@@ -256,7 +259,7 @@ void Server::stop() {
     const std::lock_guard lock(parts_->listeners_mutex);
     listeners.swap(parts_->listeners);
   }
-  for (Listener& listener : listeners) listener.shut_down();
+  listeners.clear();
   parts_->registrar.reset();
 }
 

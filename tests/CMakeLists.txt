@@ -77,6 +77,7 @@ winnow_test(service-test
     client/sift_test.cc
     server/answers_test.cc
     server/call_ends_test.cc
+    server/pollers_test.cc
     server/resources_test.cc
     server/routing_test.cc
     server/running.cc

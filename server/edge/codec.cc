@@ -2,6 +2,7 @@
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/gzip_stream.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include <algorithm>
@@ -109,11 +110,12 @@ std::optional<Error> parse_message(grpc::ByteBuffer& bytes, const Limits& limits
   return parsed.ok() ? std::nullopt : std::optional(parsed.error());
 }
 
-void inflate_short_message(grpc::ByteBuffer& bytes) {
-  if (!is_compressed(bytes)) return;
+bool parse_short_message(grpc::ByteBuffer& bytes, google::protobuf::Message& message) {
   Reservation reservation;
-  const Outcome<bool> is_sound = attempt([&] { return inflate_within(bytes, kSmallMessageBytes, reservation); });
-  if (!is_sound.ok() || !is_sound.value() || bytes.Length() > kSmallMessageBytes) bytes.Clear();
+  const Outcome<bool> is_sound =
+      attempt([&] { return !is_compressed(bytes) || inflate_within(bytes, kSmallMessageBytes, reservation); });
+  if (!is_sound.ok() || !is_sound.value() || bytes.Length() > kSmallMessageBytes) return false;
+  return grpc::SerializationTraits<google::protobuf::Message>::Deserialize(&bytes, &message).ok();
 }
 
 uint64_t peek_id(grpc::ByteBuffer& bytes) {

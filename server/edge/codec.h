@@ -19,8 +19,8 @@ namespace winnow::server {
 std::optional<Error> parse_message(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& message,
                                    TensorBlock& tensors);
 
-/// Decompresses a message that gRPC itself will parse. A long or broken one is emptied, so that parsing fails.
-void inflate_short_message(grpc::ByteBuffer& bytes);
+/// Parses a message that has no reason to be long, even while memory is short. Returns false if it is long or broken.
+bool parse_short_message(grpc::ByteBuffer& bytes, google::protobuf::Message& message);
 
 /// The id of a StreamRequest, without parsing the rest. 0 unless it comes first, where protobuf writes it.
 uint64_t peek_id(grpc::ByteBuffer& bytes);

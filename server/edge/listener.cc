@@ -1,44 +1,18 @@
 #include "edge/listener.h"
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
 
 #include <climits>
 
-#include "edge/codec.h"
 #include "wire/grpc_lifetime.h"
 
 namespace winnow::server {
 namespace {
 
-using grpc::experimental::Interceptor;
-
-/// Decompresses requests for gRPC's own health service, which cannot read them since the server turns gRPC's
-/// decompression off.
-class HealthInflater final : public grpc::experimental::ServerInterceptorFactoryInterface {
-  struct Inflater final : Interceptor {
-    void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
-      if (batch->QueryInterceptionHookPoint(grpc::experimental::InterceptionHookPoints::POST_RECV_MESSAGE)) {
-        if (auto* request = static_cast<grpc::ByteBuffer*>(batch->GetRecvMessage())) inflate_short_message(*request);
-      }
-      batch->Proceed();
-    }
-  };
-
-  Interceptor* CreateServerInterceptor(grpc::experimental::ServerRpcInfo* call) override {
-    const std::string_view method = call->method() != nullptr ? call->method() : "";
-    return method == "/grpc.health.v1.Health/Check" || method == "/grpc.health.v1.Health/Watch" ? new Inflater
-                                                                                                : nullptr;
-  }
-};
-
 void configure(grpc::ServerBuilder& builder, const Config& config) {
   builder.SetMaxReceiveMessageSize(longest_received_message(config));
   // gRPC would inflate a message whole before anything could refuse it. The codec does it within the limits.
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
-  std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> interceptors;
-  interceptors.push_back(std::make_unique<HealthInflater>());
-  builder.experimental().SetInterceptorCreators(std::move(interceptors));
 
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, config.max_calls_per_connection);
   // A connection that never speaks gives its place up.
@@ -68,21 +42,20 @@ Listener::Listener(const Config& config, const ListenerOptions& options) {
   }
 
   wire::keep_grpc_running();
-  grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   configure(builder, config);
   builder.SetResourceQuota(quota_.Resize(options.max_incoming_bytes));
-  if (options.service != nullptr) {
-    builder.RegisterService(options.service);
-  } else {
-    builder.RegisterCallbackGenericService(&no_service_);
-  }
+  builder.RegisterService(&health_);
+  if (options.service != nullptr) builder.RegisterService(options.service);
+  queue_ = builder.AddCompletionQueue();
   intake_ = builder.experimental().AddExternalConnectionAcceptor(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, options.credentials);
   server_ = builder.BuildAndStart();
   if (!server_) throw invalid_argument("cannot start gRPC: is --tls-key the key of --tls-cert?");
-  set_health(true, true);
+  pollers_.emplace(*server_, *queue_, options.max_threads);
+  health_.serve(*pollers_);
+  if (options.service != nullptr) options.service->serve(*pollers_);
 
   const auto take = [this](int listener, int connection) {
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
@@ -91,19 +64,6 @@ Listener::Listener(const Config& config, const ListenerOptions& options) {
     intake_->HandleNewConnection(&parameters);
   };
   acceptor_.emplace(sockets, options.max_connections, Acceptor::Handlers{take, options.on_refusal, options.on_death});
-}
-
-void Listener::set_health(bool ready, bool alive) {
-  grpc::HealthCheckServiceInterface& health = *server_->GetHealthCheckService();
-  health.SetServingStatus("", ready);
-  health.SetServingStatus("winnow.v1.Winnow", ready);
-  health.SetServingStatus("liveness", alive);
-}
-
-void Listener::shut_down() {
-  acceptor_.reset();
-  bound_.clear();
-  server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
 }
 
 }  // namespace winnow::server

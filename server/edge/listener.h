@@ -1,6 +1,5 @@
 #pragma once
 
-#include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/resource_quota.h>
 
@@ -11,6 +10,8 @@
 
 #include "config.h"
 #include "edge/acceptor.h"
+#include "edge/health.h"
+#include "edge/service.h"
 
 namespace winnow::server {
 
@@ -22,15 +23,15 @@ struct ListenerOptions {
   std::vector<std::string> addresses;
   const char* flag;  ///< The flag that gave the addresses, for errors.
   std::shared_ptr<grpc::ServerCredentials> credentials;
-  grpc::Service* service;  ///< If null, the listener serves only health and reflection.
+  Service* service;  ///< If null, the listener serves only health and reflection.
+  size_t max_threads;
   size_t max_connections;
   size_t max_incoming_bytes;
   std::function<void()> on_refusal;                  ///< A connection was closed for the limit.
   std::function<void(const std::string&)> on_death;  ///< A listening socket has failed for good.
 };
 
-/// A gRPC server, with health and reflection. The health names "" and "winnow.v1.Winnow" say whether to send calls;
-/// "liveness" says whether the process is sound, and holds through a shutdown.
+/// A gRPC server, with health and reflection.
 class Listener {
  public:
   /// Throws if an address cannot be had.
@@ -39,21 +40,21 @@ class Listener {
   /// The bound addresses, with the real port in place of 0.
   const std::vector<std::string>& addresses() const { return addresses_; }
 
-  void set_health(bool ready, bool alive);
+  void set_health(bool ready, bool alive) { health_.set(ready, alive); }
 
   /// Past this many bytes of messages on their way in, gRPC resets open calls, whichever they are, until it is within.
   void limit_incoming_bytes(size_t bytes) { quota_.Resize(bytes); }
 
-  /// Cancels whatever is still open, such as health watches.
-  void shut_down();
-
  private:
-  std::list<BoundAddress> bound_;
-  std::vector<std::string> addresses_;
+  // They go in the reverse order: the sockets close, and then the server shuts down.
   grpc::ResourceQuota quota_;
-  grpc::CallbackGenericService no_service_;
+  Health health_;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> intake_;
   std::unique_ptr<grpc::Server> server_;
+  std::optional<Pollers> pollers_;
+  std::vector<std::string> addresses_;
+  std::list<BoundAddress> bound_;
   std::optional<Acceptor> acceptor_;
 };
 

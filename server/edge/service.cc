@@ -3,24 +3,106 @@
 #include "edge/codec.h"
 
 namespace winnow::server {
+namespace {
 
-/// Deletes itself when gRPC is done with it.
-class Service::UnaryReactor final : public grpc::ServerUnaryReactor {
+int index_of(std::string_view method) {
+  return v1::StreamRequest::descriptor()->file()->service(0)->FindMethodByName(std::string(method))->index();
+}
+
+}  // namespace
+
+class Service::Unary final : public Rpc {
  public:
-  explicit UnaryReactor(Service& service) : service_(service) {
-    const std::lock_guard lock(service_.mutex_);
-    ++service_.unary_calls_;
-  }
-
-  const std::shared_ptr<std::atomic<bool>> cancelled = std::make_shared<std::atomic<bool>>(false);
+  /// Without an operation, it is GetServerInfo.
+  Unary(Pollers& pollers, Service& service, int index, const Operation* operation)
+      : Rpc(pollers), service_(service), index_(index), operation_(operation) {}
 
  private:
-  void OnCancel() override { *cancelled = true; }
+  void request(void* tag) override {
+    service_.RequestAsyncUnary(index_, &context_, &request_, &writer_, pollers_.queue(), pollers_.queue(), tag);
+  }
 
-  void OnDone() override {
-    const std::unique_ptr<UnaryReactor> self(this);
+  void on_begin() override {
+    pollers_.begin_call();
+    {
+      const std::lock_guard lock(service_.mutex_);
+      ++service_.unary_calls_;
+    }
+    Dispatcher& dispatcher = service_.dispatcher_;
+    const Arrival arrival = dispatcher.arrival(context_, cancelled_);
+    const std::string_view method = operation_ != nullptr ? operation_->method : kInfoMethod;
+    std::shared_ptr<google::protobuf::Message> message(operation_ != nullptr ? operation_->empty_request->New()
+                                                                             : new v1::GetServerInfoRequest());
+    TensorBlock tensors;
+    if (const std::optional<Error> refusal = receive(*message, tensors))
+      return finish(dispatcher.count_failure(method, arrival.at, *refusal));
+    if (operation_ == nullptr) {
+      dispatcher.count_success(method, arrival.at);
+      return finish(service_.info_);
+    }
+    dispatcher.dispatch(
+        *operation_, std::move(message), std::move(tensors), arrival,
+        [this, self = shared_from_this()](const Outcome<grpc::ByteBuffer>& outcome) { finish(outcome); });
+  }
+
+  void on_cancel() override { *cancelled_ = true; }
+
+  void on_end() override {
     const std::lock_guard lock(service_.mutex_);
     if (--service_.unary_calls_ == 0) service_.call_ended_.notify_all();
+  }
+
+  /// Checks the caller's token and parses its message. Returns the error if either fails.
+  std::optional<Error> receive(google::protobuf::Message& message, TensorBlock& tensors) {
+    grpc::ByteBuffer bytes;
+    bytes.Swap(&request_);  // So that a queued call holds its bytes once, not twice.
+    if (std::optional<Error> refusal = service_.token_.refusal(context_)) return refusal;
+    return parse_message(bytes, service_.dispatcher_.config().limits, message, tensors);
+  }
+
+  void finish(const Outcome<grpc::ByteBuffer>& outcome) {
+    pollers_.end_call();
+    if (!outcome.ok()) return writer_.FinishWithError(to_status(outcome.error()), finishing());
+    writer_.Finish(outcome.value(), grpc::Status::OK, finishing());
+  }
+
+  Service& service_;
+  const int index_;
+  const Operation* const operation_;
+  const std::shared_ptr<std::atomic<bool>> cancelled_ = std::make_shared<std::atomic<bool>>(false);
+  grpc::ByteBuffer request_;
+  grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> writer_{&context_};
+};
+
+/// Admits a stream, and keeps it in the service's list.
+class Service::Stream final : public StreamRpc {
+ public:
+  Stream(Pollers& pollers, Service& service) : StreamRpc(pollers, service.dispatcher_), service_(service) {}
+
+ private:
+  void request(void* tag) override {
+    grpc::ServerCompletionQueue* queue = pollers_.queue();
+    service_.RequestAsyncBidiStreaming(index_of(kStreamMethod), &context_, &stream_, queue, queue, tag);
+  }
+
+  void on_begin() override {
+    Dispatcher& dispatcher = service_.dispatcher_;
+    dispatcher.metrics().add_open_streams(1);
+    std::optional<Error> refusal = service_.token_.refusal(context_);
+    {
+      const std::lock_guard lock(service_.mutex_);
+      service_.streams_.insert(this);
+      if (!refusal) refusal = service_.closed_;
+    }
+    if (refusal) close(dispatcher.count_failure(kStreamMethod, dispatcher.arrival(context_, nullptr).at, *refusal));
+    start();
+  }
+
+  void on_end() override {
+    service_.dispatcher_.metrics().add_open_streams(-1);
+    const std::lock_guard lock(service_.mutex_);
+    service_.streams_.erase(this);
+    service_.call_ended_.notify_all();
   }
 
   Service& service_;
@@ -33,95 +115,25 @@ Service::Service(Dispatcher& dispatcher, const ServerInfo& info)
   const grpc::Slice bytes(response.SerializeAsString());
   info_ = {&bytes, 1};
 
-  // As the generated WithRawCallbackMethod classes do, but from the catalog.
-  using grpc::ByteBuffer;
-  const auto index_of = [](std::string_view method) {
-    return v1::StreamRequest::descriptor()->file()->service(0)->FindMethodByName(std::string(method))->index();
+  // As the generated WithRawMethod classes do, but from the catalog.
+  for (const Operation& operation : operations()) MarkMethodRaw(index_of(operation.method));
+  for (const std::string_view method : {kInfoMethod, kStreamMethod}) MarkMethodRaw(index_of(method));
+}
+
+void Service::serve(Pollers& pollers) {
+  const auto serve_unary = [&](int index, const Operation* operation) {
+    Rpc::serve(
+        [this, &pollers, index, operation] { return std::make_shared<Unary>(pollers, *this, index, operation); });
   };
-  using Unary = grpc::internal::CallbackUnaryHandler<ByteBuffer, ByteBuffer>;
-  for (const Operation& operation : operations()) {
-    MarkMethodRawCallback(index_of(operation.method),
-                          new Unary([this, &operation](Context* context, const ByteBuffer* in, ByteBuffer* out) {
-                            return unary(operation, *context, *in, *out);
-                          }));
-  }
-  MarkMethodRawCallback(index_of(kInfoMethod),
-                        new Unary([this](Context* context, const ByteBuffer* in, ByteBuffer* out) {
-                          return describe(*context, *in, *out);
-                        }));
-  MarkMethodRawCallback(index_of(kStreamMethod), new grpc::internal::CallbackBidiHandler<ByteBuffer, ByteBuffer>(
-                                                     [this](Context* context) { return open_stream(*context); }));
-}
-
-std::optional<Error> Service::receive(Context& context, const grpc::ByteBuffer& request,
-                                      google::protobuf::Message& message, TensorBlock& tensors) const {
-  // The buffer is this call's own. Emptying it means that a queued call holds its bytes once, not twice.
-  grpc::ByteBuffer bytes;
-  bytes.Swap(&const_cast<grpc::ByteBuffer&>(request));
-  if (std::optional<Error> refusal = token_.refusal(context)) return refusal;
-  return parse_message(bytes, dispatcher_.config().limits, message, tensors);
-}
-
-grpc::ServerUnaryReactor* Service::unary(const Operation& operation, Context& context, const grpc::ByteBuffer& request,
-                                         grpc::ByteBuffer& response) {
-  auto* reactor = new UnaryReactor(*this);
-  const Arrival arrival = dispatcher_.arrival(context, reactor->cancelled);
-  std::shared_ptr<google::protobuf::Message> message(operation.empty_request->New());
-  TensorBlock tensors;
-  if (const std::optional<Error> refusal = receive(context, request, *message, tensors)) {
-    reactor->Finish(to_status(dispatcher_.count_failure(operation.method, arrival.at, *refusal)));
-    return reactor;
-  }
-  dispatcher_.dispatch(operation, std::move(message), std::move(tensors), arrival,
-                       [reactor, &response](Outcome<grpc::ByteBuffer> outcome) {
-                         if (outcome.ok()) response.Swap(&outcome.value());
-                         reactor->Finish(outcome.ok() ? grpc::Status::OK : to_status(outcome.error()));
-                       });
-  return reactor;
-}
-
-grpc::ServerUnaryReactor* Service::describe(Context& context, const grpc::ByteBuffer& request,
-                                            grpc::ByteBuffer& response) {
-  auto* reactor = new UnaryReactor(*this);
-  const TimePoint arrived_at = dispatcher_.arrival(context, nullptr).at;
-  v1::GetServerInfoRequest message;
-  TensorBlock unused;
-  if (const std::optional<Error> refusal = receive(context, request, message, unused)) {
-    reactor->Finish(to_status(dispatcher_.count_failure(kInfoMethod, arrived_at, *refusal)));
-    return reactor;
-  }
-  response = info_;
-  dispatcher_.count_success(kInfoMethod, arrived_at);
-  reactor->Finish(grpc::Status::OK);
-  return reactor;
-}
-
-StreamReactor* Service::open_stream(Context& context) {
-  const auto stream = std::make_shared<StreamReactor>(dispatcher_, context, [this](StreamReactor* done) {
-    dispatcher_.metrics().add_open_streams(-1);
-    const std::lock_guard lock(mutex_);
-    streams_.erase(done);
-    call_ended_.notify_all();
-  });
-  dispatcher_.metrics().add_open_streams(1);
-  std::optional<Error> refusal = token_.refusal(context);
-  {
-    const std::lock_guard lock(mutex_);
-    streams_[stream.get()] = stream;
-    if (!refusal) refusal = closed_;
-  }
-  if (refusal)
-    stream->close(dispatcher_.count_failure(kStreamMethod, dispatcher_.arrival(context, nullptr).at, *refusal));
-  stream->start();
-  return stream.get();
+  for (const Operation& operation : operations()) serve_unary(index_of(operation.method), &operation);
+  serve_unary(index_of(kInfoMethod), nullptr);
+  Rpc::serve([this, &pollers] { return std::make_shared<Stream>(pollers, *this); });
 }
 
 void Service::close_streams(const Error& why) {
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   closed_ = why;
-  const auto open = streams_;
-  lock.unlock();
-  for (const auto& [key, stream] : open) stream->close(why);
+  for (StreamRpc* stream : streams_) stream->close(why);
 }
 
 void Service::await_replies(Seconds patience) {

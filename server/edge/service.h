@@ -1,8 +1,8 @@
 #pragma once
 
 #include <condition_variable>
-#include <map>
 #include <mutex>
+#include <set>
 
 #include "edge/access.h"
 #include "edge/stream.h"
@@ -16,6 +16,9 @@ class Service final : public v1::Winnow::Service {
  public:
   Service(Dispatcher& dispatcher, const ServerInfo& info);
 
+  /// Call this once the server has started.
+  void serve(Pollers& pollers);
+
   /// Streams read no more, and end with `why` once they have answered what they took.
   void close_streams(const Error& why);
 
@@ -23,24 +26,15 @@ class Service final : public v1::Winnow::Service {
   void await_replies(Seconds patience);
 
  private:
-  class UnaryReactor;
-  using Context = grpc::CallbackServerContext;
-
-  grpc::ServerUnaryReactor* unary(const Operation& operation, Context& context, const grpc::ByteBuffer& request,
-                                  grpc::ByteBuffer& response);
-  grpc::ServerUnaryReactor* describe(Context& context, const grpc::ByteBuffer& request, grpc::ByteBuffer& response);
-  StreamReactor* open_stream(Context& context);
-
-  /// Checks the caller's token and parses its message. Returns the error if either fails.
-  std::optional<Error> receive(Context& context, const grpc::ByteBuffer& request, google::protobuf::Message& message,
-                               TensorBlock& tensors) const;
+  class Unary;
+  class Stream;
 
   Dispatcher& dispatcher_;
   grpc::ByteBuffer info_;  ///< The reply of GetServerInfo.
   const TokenCheck token_;
 
   std::mutex mutex_;  ///< Guards everything below.
-  std::map<StreamReactor*, std::shared_ptr<StreamReactor>> streams_;
+  std::set<StreamRpc*> streams_;
   size_t unary_calls_ = 0;
   std::optional<Error> closed_;
   std::condition_variable call_ended_;

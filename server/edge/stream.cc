@@ -30,44 +30,40 @@ const Operation& operation_for(const v1::StreamRequest& request) {
 
 }  // namespace
 
-StreamReactor::StreamReactor(Dispatcher& dispatcher, grpc::CallbackServerContext& context,
-                             std::function<void(StreamReactor*)> on_done)
-    : dispatcher_(dispatcher), context_(context), on_done_(std::move(on_done)) {}
-
-void StreamReactor::start() {
+void StreamRpc::start() {
   const std::lock_guard lock(mutex_);
   started_ = true;
   advance();
 }
 
-void StreamReactor::close(const Error& why) {
+void StreamRpc::close(const Error& why) {
   const std::lock_guard lock(mutex_);
   if (!ending_) ending_ = to_status(why);
   advance();
 }
 
 /// Starts whichever of a write, a read and the finish is now due. The lock is held.
-void StreamReactor::advance() {
+void StreamRpc::advance() {
   if (!started_ || finished_) return;
   if (!writing_ && !outgoing_.empty()) {
     writing_ = true;
-    StartWrite(&outgoing_.front());
+    stream_.Write(outgoing_.front(), then([this](bool ok) { on_written(ok); }));
   }
   const size_t in_flight = running_ + outgoing_.size();
   if (ending_) {
     finished_ = in_flight == 0;
-    if (finished_) Finish(*ending_);
+    if (finished_) stream_.Finish(*ending_, finishing());
   } else if (!reading_ && in_flight < static_cast<size_t>(dispatcher_.config().limits.max_stream_in_flight) &&
              outgoing_bytes_ < kMostOutgoingBytes) {
     reading_ = true;
-    StartRead(&incoming_);
+    stream_.Read(&incoming_, then([this](bool ok) { on_read(ok); }));
   }
 }
 
 /// Starting the next read before this message is served lets a caller's calls run side by side. But it makes gRPC send
 /// a window update at once, which adds about a tenth to a small call's time. So it is done only where calls have lately
 /// overlapped, and now and then to see whether they have begun to.
-void StreamReactor::OnReadDone(bool ok) {
+void StreamRpc::on_read(bool ok) {
   grpc::ByteBuffer bytes;
   bool reads_ahead = false;
   {
@@ -79,18 +75,19 @@ void StreamReactor::OnReadDone(bool ok) {
     ++running_;
     reads_ahead = lone_messages_ % kReadAheadPeriod < kMessagesReadAhead;
   }
+  pollers_.begin_call();
   if (reads_ahead) resume_reading();
   dispatch(bytes);
   if (!reads_ahead) resume_reading();
 }
 
-void StreamReactor::resume_reading() {
+void StreamRpc::resume_reading() {
   const std::lock_guard lock(mutex_);
   reading_ = false;
   advance();
 }
 
-void StreamReactor::dispatch(grpc::ByteBuffer& bytes) {
+void StreamRpc::dispatch(grpc::ByteBuffer& bytes) {
   Arrival arrival = dispatcher_.arrival(context_, cancelled_);
   const auto envelope = std::make_shared<v1::StreamRequest>();
   const Operation* operation = nullptr;
@@ -109,12 +106,12 @@ void StreamReactor::dispatch(grpc::ByteBuffer& bytes) {
   arrival.stream_id = envelope->id();
   const auto& request = v1::StreamRequest::GetReflection()->GetMessage(*envelope, operation->request_field);
   dispatcher_.dispatch(*operation, {envelope, &request}, std::move(tensors), arrival,
-                       [self = shared_from_this(), id = envelope->id()](Outcome<grpc::ByteBuffer> outcome) {
-                         outcome.ok() ? self->reply(outcome.value()) : self->reply(id, outcome.error());
+                       [this, self = shared_from_this(), id = envelope->id()](Outcome<grpc::ByteBuffer> outcome) {
+                         outcome.ok() ? reply(outcome.value()) : reply(id, outcome.error());
                        });
 }
 
-void StreamReactor::reply(uint64_t id, const Error& error) {
+void StreamRpc::reply(uint64_t id, const Error& error) {
   v1::StreamResponse response;
   response.set_id(id);
   wire::to_wire(error, *response.mutable_error());
@@ -123,7 +120,8 @@ void StreamReactor::reply(uint64_t id, const Error& error) {
   reply(bytes);
 }
 
-void StreamReactor::reply(grpc::ByteBuffer& bytes) {
+void StreamRpc::reply(grpc::ByteBuffer& bytes) {
+  pollers_.end_call();
   const std::lock_guard lock(mutex_);
   --running_;
   if (!*cancelled_) {
@@ -133,7 +131,7 @@ void StreamReactor::reply(grpc::ByteBuffer& bytes) {
   advance();
 }
 
-void StreamReactor::OnWriteDone(bool ok) {
+void StreamRpc::on_written(bool ok) {
   const std::lock_guard lock(mutex_);
   writing_ = false;
   outgoing_bytes_ -= outgoing_.front().Length();
@@ -146,14 +144,9 @@ void StreamReactor::OnWriteDone(bool ok) {
   advance();
 }
 
-void StreamReactor::OnCancel() {
+void StreamRpc::on_cancel() {
   *cancelled_ = true;
   close({Code::kCancelled, "the caller cancelled the stream"});
-}
-
-void StreamReactor::OnDone() {
-  const std::shared_ptr<StreamReactor> self = shared_from_this();
-  on_done_(this);
 }
 
 }  // namespace winnow::server

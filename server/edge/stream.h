@@ -1,31 +1,33 @@
 #pragma once
 
+#include <grpcpp/support/async_stream.h>
+
 #include <deque>
 #include <mutex>
 
 #include "edge/dispatcher.h"
+#include "edge/rpc.h"
 
 namespace winnow::server {
 
 /// One Stream call. It reads while there is room in its window, and a message holds its place until its reply is
 /// written, so a caller that does not read cannot pile up replies.
-class StreamReactor final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>,
-                            public std::enable_shared_from_this<StreamReactor> {
+class StreamRpc : public Rpc {
  public:
-  /// `on_done` is called when gRPC has finished with the call; the reactor must be kept until then.
-  StreamReactor(Dispatcher& dispatcher, grpc::CallbackServerContext& context,
-                std::function<void(StreamReactor*)> on_done);
-
-  void start();
+  StreamRpc(Pollers& pollers, Dispatcher& dispatcher) : Rpc(pollers), dispatcher_(dispatcher) {}
 
   /// Takes no more messages, and ends with `why` once those already taken are answered.
   void close(const Error& why);
 
+ protected:
+  void start();
+
+  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream_{&context_};
+
  private:
-  void OnReadDone(bool ok) override;
-  void OnWriteDone(bool ok) override;
-  void OnCancel() override;
-  void OnDone() override;
+  void on_cancel() override;
+  void on_read(bool ok);
+  void on_written(bool ok);
 
   void resume_reading();
   void dispatch(grpc::ByteBuffer& bytes);
@@ -34,8 +36,6 @@ class StreamReactor final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grp
   void advance();
 
   Dispatcher& dispatcher_;
-  grpc::CallbackServerContext& context_;
-  const std::function<void(StreamReactor*)> on_done_;
   const std::shared_ptr<std::atomic<bool>> cancelled_ = std::make_shared<std::atomic<bool>>(false);
 
   std::mutex mutex_;  ///< Guards everything below.
