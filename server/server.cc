@@ -1,6 +1,7 @@
 #include "server.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <condition_variable>
 #include <thread>
@@ -54,7 +55,8 @@ int usable_cores() {
   return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-size_t max_pollers() { return std::clamp(usable_cores() / 2, 2, 16); }
+/// As many as gRPC starts for its callback API.
+size_t max_pollers() { return std::clamp(sysconf(_SC_NPROCESSORS_CONF) / 2, 2L, 16L); }
 
 std::vector<LaneSpec> make_lanes(const Config& config, Backend best_backend, Hardware& hardware, Metrics& metrics) {
   std::vector<LaneSpec> lanes;
