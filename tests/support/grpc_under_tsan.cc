@@ -2,14 +2,10 @@
 // comes before getting it back on another thread. This tells it so at the edge of gRPC's core, and has it pass over
 // what the libraries do inside. Winnow's own code is still checked.
 
-#include <absl/synchronization/mutex.h>
 #include <dlfcn.h>
 #include <grpc/grpc.h>
 #include <grpc/support/sync.h>
 #include <sanitizer/tsan_interface.h>
-
-#include <cstring>
-#include <functional>
 
 extern "C" void AnnotateIgnoreWritesBegin(const char* file, int line);
 extern "C" void AnnotateIgnoreWritesEnd(const char* file, int line);
@@ -18,16 +14,12 @@ namespace {
 
 char handed_to_grpc;
 
-/// The library's function of the same name as ours. A pointer to a member function starts with its address too.
+/// The library's function of the same name as ours.
 template <class Function>
-Function in_library(Function function) {
-  void* address = nullptr;
-  std::memcpy(&address, &function, sizeof address);
+Function* in_library(Function* ours) {
   Dl_info symbol{};
-  dladdr(address, &symbol);
-  address = dlsym(RTLD_NEXT, symbol.dli_sname);
-  std::memcpy(&function, &address, sizeof address);
-  return function;
+  dladdr(reinterpret_cast<void*>(ours), &symbol);
+  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, symbol.dli_sname));
 }
 
 /// Calls the library's function in place of `kOurs`, with `token` released before it and acquired after.
@@ -44,19 +36,23 @@ auto hand_over(void* token, Arguments... arguments) {
   __tsan_release(token);
   AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
   const Inside inside{token};
-  return std::invoke(kReal, arguments...);
+  return kReal(arguments...);
 }
 
 }  // namespace
-
-// A reply that is ready before gRPC has bound its reactor waits under such a mutex.
-void absl::Mutex::Lock() { hand_over<&Mutex::Lock>(this, this); }
-void absl::Mutex::Unlock() { hand_over<&Mutex::Unlock>(this, this); }
 
 extern "C" {
 
 grpc_call_error grpc_call_start_batch(grpc_call* call, const grpc_op* ops, size_t count, void* tag, void* reserved) {
   return hand_over<grpc_call_start_batch>(&handed_to_grpc, call, ops, count, tag, reserved);
+}
+
+grpc_call_error grpc_server_request_registered_call(grpc_server* server, void* method, grpc_call** call,
+                                                    gpr_timespec* deadline, grpc_metadata_array* metadata,
+                                                    grpc_byte_buffer** payload, grpc_completion_queue* call_queue,
+                                                    grpc_completion_queue* tag_queue, void* tag) {
+  return hand_over<grpc_server_request_registered_call>(&handed_to_grpc, server, method, call, deadline, metadata,
+                                                        payload, call_queue, tag_queue, tag);
 }
 
 grpc_event grpc_completion_queue_next(grpc_completion_queue* queue, gpr_timespec deadline, void* reserved) {
@@ -69,7 +65,7 @@ grpc_event grpc_completion_queue_pluck(grpc_completion_queue* queue, void* tag, 
 
 void grpc_call_unref(grpc_call* call) { hand_over<grpc_call_unref>(&handed_to_grpc, call); }
 
-// OnCancel and OnDone reach their threads through a queue under such a mutex.
+// Work reaches gRPC's own threads through a queue under such a mutex.
 void gpr_mu_lock(gpr_mu* mutex) { hand_over<gpr_mu_lock>(mutex, mutex); }
 void gpr_mu_unlock(gpr_mu* mutex) { hand_over<gpr_mu_unlock>(mutex, mutex); }
 int gpr_cv_wait(gpr_cv* condition, gpr_mu* mutex, gpr_timespec deadline) {
@@ -83,8 +79,6 @@ const char* __tsan_default_suppressions() {
          "called_from_lib:libprotobuf.so\n"
          "race:libabsl_\n"
          // These free an object after the last reference to it, which an uninstrumented library counts.
-         "race:CallOnDone\n"
-         "race:OnCancel\n"
          "race:async_logger::~async_logger\n"
          "race:runtime_error::~runtime_error\n"
          "race:exception_ptr::_M_release\n"
