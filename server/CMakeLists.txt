@@ -52,7 +52,7 @@ target_include_directories(winnow_server PUBLIC .)
 target_compile_definitions(winnow_server PRIVATE WINNOW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(winnow_server
   PUBLIC winnow::kernels winnow::proto
-  PRIVATE winnow_server_setup absl::synchronization gRPC::grpc++_reflection OpenSSL::Crypto PkgConfig::microhttpd
+  PRIVATE winnow_server_setup absl::synchronization gRPC::grpc++_reflection OpenSSL::SSL PkgConfig::microhttpd
     prometheus-cpp::core)
 if(NOT WINNOW_SANITIZE)  # A sanitizer brings its own allocator.
   pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)

@@ -13,7 +13,7 @@
 
 namespace winnow::server {
 
-/// Plain text, TLS or mutual TLS, as the flags say. Throws if they disagree or a file cannot be read.
+/// Plain text, TLS or mutual TLS, as the flags say. Throws if they disagree or a file cannot be read or used.
 std::shared_ptr<grpc::ServerCredentials> credentials_for(const Config& config);
 
 class TokenCheck {

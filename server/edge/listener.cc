@@ -52,7 +52,7 @@ Listener::Listener(const Config& config, const ListenerOptions& options) {
   intake_ = builder.experimental().AddExternalConnectionAcceptor(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, options.credentials);
   server_ = builder.BuildAndStart();
-  if (!server_) throw invalid_argument("cannot start gRPC: is --tls-key the key of --tls-cert?");
+  if (!server_) throw Error(Code::kInternal, "cannot start gRPC");
   pollers_.emplace(*server_, *queue_, options.max_threads);
   health_.serve(*pollers_);
   if (options.service != nullptr) options.service->serve(*pollers_);

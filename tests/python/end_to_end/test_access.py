@@ -21,6 +21,8 @@ def secrets(tmp_path_factory):
         command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
         command += f" -subj /CN={name} -keyout {name}.key -out {name}.pem {signing}"
         subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    locking = "openssl pkey -in server.key -aes128 -passout pass:secret -out locked.key"
+    subprocess.run(locking.split(), cwd=folder, check=True, capture_output=True)
     (folder / "token").write_text(TOKEN + "\n")
     (folder / "other-token").write_text(OTHER_TOKEN + "\n")
     return folder
@@ -40,6 +42,24 @@ def nms(run, pair_csv):
 
 def identity(secrets, name):
     return "--tls-cert", secrets / f"{name}.pem", "--tls-key", secrets / f"{name}.key"
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ("server.pem client.key", "--tls-key is not the key of --tls-cert"),
+        ("server.key server.pem", "server.key holds no certificate"),
+        ("server.pem server.pem", "server.pem holds no private key"),
+        ("server.pem locked.key", "an encrypted one"),
+        ("server.pem server.key ca.key", "ca.key holds no certificate"),
+    ],
+)
+def test_a_server_does_not_start_with_tls_files_that_cannot_work(run, secrets, files, words):
+    names = zip(("--tls-cert", "--tls-key", "--tls-client-ca"), files.split(), strict=False)
+    flags = [each for flag, name in names for each in (flag, secrets / name)]
+    done = run("winnow-server", "--backend", "cpu", "--listen", "127.0.0.1:0", "--metrics-listen", "off", *flags)
+    assert done.returncode == 1
+    assert words in done.stderr
 
 
 def test_tls(serve, run, nms, secrets):
