@@ -10,7 +10,7 @@ pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
 add_library(winnow_server_setup STATIC flags.cc log.cc)
 target_compile_definitions(winnow_server_setup PRIVATE WINNOW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(winnow_server_setup
-  PRIVATE winnow::kernels CLI11::CLI11 gRPC::grpc++ nlohmann_json::nlohmann_json spdlog::spdlog)
+  PRIVATE winnow::kernels CLI11::CLI11 gRPC::grpc++ nlohmann_json::nlohmann_json protobuf::libprotobuf spdlog::spdlog)
 if(gRPC_VERSION VERSION_GREATER_EQUAL 1.65)  # It logs through Abseil.
   target_link_libraries(winnow_server_setup PRIVATE absl::log_globals absl::log_initialize absl::log_sink_registry)
 endif()

@@ -1,5 +1,6 @@
 #include "log.h"
 
+#include <google/protobuf/stubs/common.h>
 #include <grpc/support/log.h>
 #include <grpcpp/version_info.h>
 #include <spdlog/async.h>
@@ -17,6 +18,11 @@
 #include <absl/log/globals.h>
 #include <absl/log/initialize.h>
 #include <absl/log/log_sink_registry.h>
+#endif
+
+// From version 22 on, protobuf logs through Abseil.
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+#include <google/protobuf/stubs/logging.h>
 #endif
 
 namespace winnow::server {
@@ -70,6 +76,15 @@ void capture_grpc_log() {
 }
 #endif
 
+/// Protobuf writes a line for each message with text that is not UTF-8. The caller gets an error for it anyway.
+void capture_protobuf_log() {
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+  google::protobuf::SetLogHandler([](google::protobuf::LogLevel level, const char*, int, const std::string& message) {
+    log(level == google::protobuf::LOGLEVEL_FATAL ? LogLevel::kError : LogLevel::kDebug, concat("protobuf: ", message));
+  });
+#endif
+}
+
 }  // namespace
 
 void start_logging(LogFormat format, LogLevel level) {
@@ -79,6 +94,7 @@ void start_logging(LogFormat format, LogLevel level) {
                       spdlog::pattern_time_type::utc);
   spdlog::set_level(spdlog_level(level));
   capture_grpc_log();
+  capture_protobuf_log();
 }
 
 bool flush_log() {

@@ -19,7 +19,7 @@ constexpr int kCheckMethod = 0;
 constexpr int kWatchMethod = 1;
 
 std::optional<std::string> name_in(grpc::ByteBuffer& request) {
-  google::protobuf::StringValue name;
+  google::protobuf::BytesValue name;
   return parse_short_message(request, name) ? std::optional(name.value()) : std::nullopt;
 }
 

@@ -2,11 +2,16 @@ import json
 import os
 import socket
 
+import grpc
 import pytest
 from bench.service.programs import program
 from bench.service.server import Server
 
+import winnow
+
 LOOPBACK = "127.0.0.1:0"
+# A DetectRequest with the byte 0xFF as text in options.explicit_defaults. Protobuf itself logs that.
+NOT_UTF_8 = winnow._wire.DetectRequest(options={"explicit_defaults": ["?"]}).SerializeToString().replace(b"?", b"\xff")
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -115,11 +120,14 @@ def test_missing_secrets_are_errors(refusal, tmp_path):
 def test_every_line_of_a_json_log_parses(serve, run):
     server = serve("--log-format", "json", "--log-level", "debug", backend="cpu", metrics="off")
     assert run("winnow", "nms", "-", "--server", server.target, stdin="0,0,1,1,nan\n").returncode == 1
+    with grpc.insecure_channel(server.target) as channel, pytest.raises(grpc.RpcError):
+        channel.unary_unary("/winnow.v1.Winnow/Detect")(NOT_UTF_8, timeout=60)
     server.process.terminate()
     assert server.process.wait(60) == 0
     records = [json.loads(line) for line in server.log().splitlines()]
     assert all(record.keys() == {"time", "level", "message"} for record in records)
     assert any("INVALID_ARGUMENT" in record["message"] for record in records)
+    assert any("UTF-8" in record["message"] for record in records)
     assert records[-1]["message"] == "stopped"
 
 
