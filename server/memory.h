@@ -59,7 +59,7 @@ class Reservation {
   size_t bytes_ = 0;
 };
 
-/// What `make` returns, or the Error that it throws. Running out of memory is such an error too.
+/// What `make` returns, or what it throws as an Error, so that a call's failure stays that call's.
 template <class Make>
 auto attempt(Make make) -> Outcome<decltype(make())> {
   try {
@@ -68,6 +68,8 @@ auto attempt(Make make) -> Outcome<decltype(make())> {
     return error;
   } catch (const std::bad_alloc&) {
     return Error(Code::kResourceExhausted, "the server is out of memory");
+  } catch (const std::exception& error) {
+    return Error(Code::kInternal, error.what());
   }
 }
 

@@ -55,7 +55,7 @@ int usable_cores() {
   return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-/// As many as gRPC starts for its callback API.
+/// Half the machine's cores, as gRPC itself would choose. Those that a cpuset has no room for cost little.
 size_t max_pollers() { return std::clamp(sysconf(_SC_NPROCESSORS_CONF) / 2, 2L, 16L); }
 
 std::vector<LaneSpec> make_lanes(const Config& config, Backend best_backend, Hardware& hardware, Metrics& metrics) {

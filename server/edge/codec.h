@@ -19,7 +19,7 @@ namespace winnow::server {
 std::optional<Error> parse_message(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& message,
                                    TensorBlock& tensors);
 
-/// Parses a message that has no reason to be long, even while memory is short. Returns false if it is long or broken.
+/// Returns false if the message is long or broken. Unless it is compressed, the cap on memory never refuses it.
 bool parse_short_message(grpc::ByteBuffer& bytes, google::protobuf::Message& message);
 
 /// The id of a StreamRequest, without parsing the rest. 0 unless it comes first, where protobuf writes it.

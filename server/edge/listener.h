@@ -46,7 +46,7 @@ class Listener {
   void limit_incoming_bytes(size_t bytes) { quota_.Resize(bytes); }
 
  private:
-  // They go in the reverse order: the sockets close, and then the server shuts down.
+  // These are destroyed from last to first, so the sockets close before the server shuts down.
   grpc::ResourceQuota quota_;
   Health health_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;

@@ -15,14 +15,21 @@ Pollers::Pollers(grpc::Server& server, grpc::ServerCompletionQueue& queue, size_
 }
 
 Pollers::~Pollers() {
-  server_.Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
   {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock locks(admission_, mutex_);
     stopping_ = true;
   }
   wanted_.notify_all();
+  server_.Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
   remove_rpc();
   for (std::thread& thread : threads_) thread.join();
+}
+
+std::shared_lock<std::shared_mutex> Pollers::add_rpc() {
+  std::shared_lock lock(admission_);
+  if (stopping_) return {};
+  ++users_;
+  return lock;
 }
 
 void Pollers::remove_rpc() {

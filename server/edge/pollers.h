@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <functional>
 #include <mutex>
+#include <shared_mutex>
 #include <thread>
 #include <vector>
 
@@ -43,11 +44,12 @@ class Pollers {
 
   grpc::ServerCompletionQueue* queue() const { return &queue_; }
 
-  /// The queue stays open for an RPC between these two.
-  void add_rpc() { ++users_; }
+  /// Keeps the queue open until `remove_rpc`. Ask gRPC for the RPC while the lock is held, so that a shutdown cannot
+  /// overlook it. Once a shutdown has begun, the lock is empty and nothing is added.
+  [[nodiscard]] std::shared_lock<std::shared_mutex> add_rpc();
   void remove_rpc();
 
-  /// These two enclose the work on each request, of which a stream has many.
+  /// These two enclose the work on each request of the Winnow service, of which a stream has many.
   void begin_call();
   void end_call();
 
@@ -59,10 +61,11 @@ class Pollers {
   std::atomic<size_t> users_ = 1;  ///< The RPCs, and this object.
   std::vector<std::thread> threads_;
 
+  std::shared_mutex admission_;
   std::mutex mutex_;  ///< Guards everything below.
   Demand demand_;
   std::atomic<size_t> wanted_threads_ = demand_.threads();  ///< Also read without the lock.
-  bool stopping_ = false;
+  bool stopping_ = false;                                   ///< Set under both locks, and read under either.
   std::condition_variable wanted_;
 };
 

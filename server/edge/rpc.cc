@@ -3,7 +3,8 @@
 namespace winnow::server {
 namespace {
 
-/// So many RPCs of a method can begin side by side. gRPC queues any more until one of those has begun.
+/// How many objects wait for callers of each method. One is replaced whenever `on_begin` returns, and while there are
+/// none gRPC queues new RPCs.
 constexpr int kAwaitedRpcs = 32;
 
 }  // namespace
@@ -16,7 +17,8 @@ void Rpc::serve(const Make& make) {
 void Rpc::await_caller(const std::shared_ptr<const Make>& make) {
   const std::shared_ptr<Rpc> owner = (*make)();
   Rpc& rpc = *owner;
-  rpc.pollers_.add_rpc();
+  const std::shared_lock admission = rpc.pollers_.add_rpc();
+  if (!admission) return;
   void* closed = rpc.then([&rpc](bool /*ok*/) {
     if (rpc.context_.IsCancelled()) rpc.on_cancel();
     rpc.count_down();

@@ -26,7 +26,7 @@ class Rpc : public std::enable_shared_from_this<Rpc> {
   virtual void on_begin() = 0;
   /// May come before `on_begin`, or during it.
   virtual void on_cancel() {}
-  /// Comes after those two, once the status is sent or cannot be.
+  /// The last of these calls. It comes once the status has been sent, or cannot be.
   virtual void on_end() {}
 
   /// A tag that calls `next(ok)`.
@@ -45,7 +45,8 @@ class Rpc : public std::enable_shared_from_this<Rpc> {
   static void await_caller(const std::shared_ptr<const Make>& make);
   void count_down();
 
-  std::atomic<int> steps_left_ = 3;  ///< `on_begin` returns, the status is sent, and gRPC closes the RPC.
+  /// Three steps come before `on_end`, in any order: `on_begin` returns, the status is sent, and gRPC closes the RPC.
+  std::atomic<int> steps_left_ = 3;
 };
 
 }  // namespace winnow::server

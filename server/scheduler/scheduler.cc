@@ -151,7 +151,7 @@ void Scheduler::await_jobs(Lane& lane, Pool& pool, std::unique_lock<std::mutex>&
     lock.lock();
     pool.has_spinner = false;
   }
-  // Returns false if the time runs out before so many jobs are waiting.
+  // Returns false if the time runs out before the queue holds `jobs`.
   const auto sleep = [&](size_t jobs, std::chrono::steady_clock::duration at_most) {
     const bool is_wanted = lane.wanted.wait_for(lock, at_most, [&] {
       lane.sleeps = pool.waiting < jobs && !stopping_;
@@ -165,7 +165,7 @@ void Scheduler::await_jobs(Lane& lane, Pool& pool, std::unique_lock<std::mutex>&
     lane.spec.executor->release_buffers();
     lock.lock();
   }
-  do {
+  do {  // The day stands for no limit.
     if (sleep(1, std::chrono::days(1)) && batches(lane.spec) && options_.batch_delay.count() > 0)
       sleep(options_.max_batch_size, options_.batch_delay);
   } while (pool.waiting == 0 && !stopping_);
