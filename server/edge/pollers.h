@@ -16,7 +16,8 @@ namespace winnow::server {
 /// What follows one of gRPC's operations. The operation's tag is a `new Event`, which is run once and deleted.
 using Event = std::function<void(bool ok)>;
 
-/// How many threads the calls need: one for each that has lately been in flight at once, and one to listen.
+/// How many threads the calls need: two for each that has lately been in flight at once, since gRPC also reads and
+/// writes on them.
 class Demand {
  public:
   /// "Lately" is the current run of so many calls, and the run before.
@@ -25,7 +26,7 @@ class Demand {
   void begin_call();
   void end_call() { --in_flight_; }
 
-  size_t threads() const { return std::max(peak_, earlier_peak_) + 1; }
+  size_t threads() const { return 2 * std::max(peak_, earlier_peak_); }
 
  private:
   size_t calls_ = 0;

@@ -26,12 +26,12 @@ TEST(Demand, RisesAtOnceAndFallsAfterTwoQuietRuns) {
   Demand demand;
   EXPECT_EQ(demand.threads(), 2);
   for (int i = 0; i < 5; ++i) demand.begin_call();
-  EXPECT_EQ(demand.threads(), 6);
+  EXPECT_EQ(demand.threads(), 10);
   for (int i = 0; i < 4; ++i) demand.end_call();
   make_lone_calls(demand, Demand::kCallsInRun);
-  EXPECT_EQ(demand.threads(), 6);
+  EXPECT_EQ(demand.threads(), 10);
   make_lone_calls(demand, Demand::kCallsInRun);
-  EXPECT_EQ(demand.threads(), 3);  // The one call that never ended still counts.
+  EXPECT_EQ(demand.threads(), 4);  // The one call that never ended still counts.
 }
 
 class Polling : public ::testing::Test {
