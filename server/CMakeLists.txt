@@ -17,6 +17,7 @@ endif()
 winnow_optimise(1 winnow_server_setup)
 
 add_library(winnow_server STATIC
+  allocator.cc
   edge/acceptor.cc
   edge/access.cc
   edge/catalog.cc

@@ -10,29 +10,22 @@
 #include <mutex>
 #include <utility>
 
-#if WINNOW_JEMALLOC
-#include <jemalloc/jemalloc.h>
-
-// glibc either unmaps each large message, whose pages then fault in anew, or keeps them for ever. This reuses free
-// memory for a few seconds and then unmaps it, so that it also leaves a cap on the address space.
-const char* malloc_conf =
-    "background_thread:true,max_background_threads:1,dirty_decay_ms:4000,retain:false,"
-    // Large blocks are as reusable as others, and may be split for the next message's pieces.
-    "oversize_threshold:0,lg_extent_max_active_fit:20,"
-    // A thread keeps a few blocks of the size that gRPC reads into, and does not tidy its cache after every one.
-    "tcache_max:131072,tcache_nslots_large:4,tcache_gc_incr_bytes:4194304,"
-    // Each arena maps megabytes of its own when first used, which no budget counts. The default is four for each core.
-    "narenas:8";
-#endif
+#include "allocator.h"
 
 namespace winnow::server {
 namespace {
+
+/// A limit of this size or more is none.
+constexpr size_t kUnlimited = size_t{1} << 60;
 
 /// Reservations above this size leave a quarter of the budget to smaller ones, such as a camera's.
 constexpr size_t kLargeReservationBytes = size_t{16} << 20;
 
 /// Under a smaller budget, what a few reset messages leave behind can fill the cap between two reviews.
 constexpr size_t kTightBudgetBytes = size_t{512} << 20;
+
+/// The last quarter of a budget fills slowly, or this much of a large one.
+constexpr size_t kMostSlowBytes = size_t{256} << 20;
 
 /// What glibc gives a thread where `ulimit -s` is unlimited.
 constexpr size_t kThreadStackBytes = size_t{2} << 20;
@@ -51,7 +44,7 @@ struct Cap {
 std::optional<size_t> resource_limit(int resource) {
   rlimit limit{};
   getrlimit(resource, &limit);
-  return limit.rlim_cur == RLIM_INFINITY ? std::nullopt : std::optional<size_t>(limit.rlim_cur);
+  return limit.rlim_cur >= kUnlimited ? std::nullopt : std::optional<size_t>(limit.rlim_cur);
 }
 
 size_t bytes_held(const Cap& cap) {
@@ -61,36 +54,10 @@ size_t bytes_held(const Cap& cap) {
   return pages * static_cast<size_t>(sysconf(_SC_PAGESIZE));
 }
 
-void give_back_free_memory() {
-#if WINNOW_JEMALLOC
-  mallctl(concat("arena.", MALLCTL_ARENAS_ALL, ".purge").c_str(), nullptr, nullptr, nullptr, 0);
-#endif
-}
-
-/// Whether the allocator holds freed memory for reuse, or gives it back at once.
-void hold_freed_memory([[maybe_unused]] bool holds) {
-#if WINNOW_JEMALLOC
-  const auto read = []<class T>(const char* name, T& value) {
-    size_t size = sizeof(value);
-    mallctl(name, &value, &size, nullptr, 0);
-  };
-  ssize_t milliseconds = 0;
-  unsigned arenas = 0;
-  if (holds) read("opt.dirty_decay_ms", milliseconds);
-  read("arenas.narenas", arenas);
-  const auto set = [&](const std::string& name) {
-    mallctl(name.c_str(), nullptr, nullptr, &milliseconds, sizeof(milliseconds));
-  };
-  set("arenas.dirty_decay_ms");  // The default for arenas that are not yet in use.
-  for (unsigned i = 0; i < arenas; ++i) set(concat("arena.", i, ".dirty_decay_ms"));
-#endif
-}
-
 }  // namespace
 
 std::optional<size_t> cgroup_memory_limit(const std::filesystem::path& root) {
-  constexpr size_t kUnlimited = size_t{1} << 60;  // Version 1 spells "none" as a huge number, and version 2 as "max".
-  size_t lowest = kUnlimited;
+  size_t lowest = kUnlimited;  // Version 1 spells "none" as a huge number, and version 2 as "max".
   std::ifstream groups(root / "proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     const bool is_version_2 = line.starts_with("0::");
@@ -110,6 +77,7 @@ std::optional<size_t> cgroup_memory_limit(const std::filesystem::path& root) {
 std::optional<MemoryBudget> review_memory() {
   static std::mutex mutex;
   static std::array caps{Cap{"its cgroup", 1}, Cap{"RLIMIT_AS", 0}, Cap{"RLIMIT_DATA", 5}};
+  static bool was_capped = false;
   static bool was_tight = false;
   static std::optional<size_t> cgroup_limit;
   static std::chrono::steady_clock::time_point cgroup_due;
@@ -123,6 +91,7 @@ std::optional<MemoryBudget> review_memory() {
 
   std::optional<MemoryBudget> tightest;
   bool is_short = false;
+  auto quick_bytes = static_cast<int64_t>(kUnlimited);
   for (size_t i = 0; i < caps.size(); ++i) {
     Cap& cap = caps[i];
     if (cap.limit != limits[i]) {
@@ -133,8 +102,13 @@ std::optional<MemoryBudget> review_memory() {
     if (!cap.limit) continue;
     const size_t budget = *cap.limit - std::min(*cap.limit, cap.held_at_first);
     if (!tightest || budget < tightest->bytes) tightest = {budget, cap.source};
-    is_short |= bytes_held(cap) > cap.held_at_first + budget / 4;
+    const size_t held = bytes_held(cap);
+    is_short |= held > cap.held_at_first + budget / 4;
+    const size_t slow_from = *cap.limit - std::min(budget / 4, kMostSlowBytes);
+    quick_bytes = std::min(quick_bytes, static_cast<int64_t>(slow_from - held));
   }
+  was_capped |= tightest.has_value();
+  if (was_capped) slow_growth_after(quick_bytes);
   const bool is_tight = tightest && tightest->bytes < kTightBudgetBytes;
   if (std::exchange(was_tight, is_tight) != is_tight) hold_freed_memory(!is_tight);
   if (is_short) give_back_free_memory();
@@ -168,7 +142,7 @@ void Reservation::resize(size_t bytes) {
     throw Error(Code::kResourceExhausted, concat("the server is out of memory: the call needs ", bytes,
                                                  " bytes, and the cap on its memory leaves a call ", most));
   }
-  if ((reserved_bytes += growth) > most) {
+  if ((reserved_bytes += growth) > most || (bytes > kLargeReservationBytes && !can_grow_quickly(growth))) {
     reserved_bytes -= growth;
     throw Error(Code::kUnavailable, "the server is busy: other calls hold all that the cap on its memory allows");
   }

@@ -171,6 +171,23 @@ def test_a_thread_takes_little_of_a_cap_on_the_address_space(serve):
     assert status_bytes(many, "VmSize") - status_bytes(few, "VmSize") < more_threads * 3 * MIB
 
 
+def test_many_messages_far_past_the_cap_at_once_leave_the_server_up(serve, pair):
+    server = serve(backend="cpu")
+    cap_address_space(server, 120 * MIB)
+    huge = bytes(130 * MIB)
+
+    def send(_):
+        with channel_to(server.target) as channel:
+            return {refusal(channel.unary_unary(SERVICE + "Reduce"), huge).code() for _ in range(5)}
+
+    with ThreadPoolExecutor(8) as threads:
+        codes = set().union(*threads.map(send, range(8)))
+    assert server.process.poll() is None, server.log()
+    assert EXHAUSTED in codes
+    with winnow.Client(server.target) as client:
+        assert client.nms(*pair).indices.tolist() == [0, 2]
+
+
 def test_a_storm_under_a_cap_leaves_cameras_their_answers(serve, scene):
     server = serve("--max-message-bytes", 32 * MIB, backend="cpu")
     boxes, scores, _ = scene(1, 1000)
