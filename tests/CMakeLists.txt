@@ -67,6 +67,9 @@ if(WINNOW_HAS_CUDA)
   target_link_libraries(winnow-faulty-server PRIVATE winnow_server CUDA::cudart_static)
 endif()
 
+add_executable(winnow-late-server server/late_threads.cc ${PROJECT_SOURCE_DIR}/server/main.cc)
+target_link_libraries(winnow-late-server PRIVATE winnow_server ${CMAKE_DL_LIBS})
+
 add_executable(stream-driver client/stream_driver.cc)
 target_link_libraries(stream-driver PRIVATE winnow::client)
 

@@ -171,8 +171,8 @@ def test_a_thread_takes_little_of_a_cap_on_the_address_space(serve):
     assert status_bytes(many, "VmSize") - status_bytes(few, "VmSize") < more_threads * 3 * MIB
 
 
-def test_many_messages_far_past_the_cap_at_once_leave_the_server_up(serve, pair):
-    server = serve(backend="cpu")
+def test_messages_past_the_cap_leave_the_server_up_while_grpc_is_late_to_reset_them(serve, pair):
+    server = serve(backend="cpu", name="winnow-late-server")
     cap_address_space(server, 120 * MIB)
     huge = bytes(130 * MIB)
 
