@@ -83,8 +83,8 @@ void give_back_free_memory() {
 
 void hold_freed_memory(bool holds) {
   ssize_t milliseconds = holds ? setting<ssize_t>("opt.dirty_decay_ms") : 0;
-  mallctl("arenas.dirty_decay_ms", nullptr, nullptr, &milliseconds,
-          sizeof(milliseconds));  // For arenas not yet in use.
+  // The default for arenas that are not yet in use.
+  mallctl("arenas.dirty_decay_ms", nullptr, nullptr, &milliseconds, sizeof(milliseconds));
   set_for_each_arena("dirty_decay_ms", milliseconds);
 }
 

@@ -19,7 +19,7 @@ struct MemoryBudget {
   size_t bytes;
   std::string source;  ///< Such as "its cgroup".
 
-  /// About what gRPC takes beyond its share before it resets a call, with the stacks of the threads that it then
+  /// What gRPC usually takes beyond its share before it resets a call, with the stacks of the threads that it then
   /// starts.
   static constexpr size_t kOvershootBytes = size_t{64} << 20;
 
