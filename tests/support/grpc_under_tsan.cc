@@ -7,6 +7,8 @@
 #include <grpc/support/sync.h>
 #include <sanitizer/tsan_interface.h>
 
+#include <memory>
+
 extern "C" void AnnotateIgnoreWritesBegin(const char* file, int line);
 extern "C" void AnnotateIgnoreWritesEnd(const char* file, int line);
 
@@ -64,6 +66,20 @@ grpc_event grpc_completion_queue_pluck(grpc_completion_queue* queue, void* tag, 
 }
 
 void grpc_call_unref(grpc_call* call) { hand_over<grpc_call_unref>(&handed_to_grpc, call); }
+
+// A sent slice may be freed by a thread that got it through a queue without a lock.
+grpc_slice grpc_slice_new_with_user_data(void* p, size_t len, void (*destroy)(void*), void* user_data) {
+  struct Owner {
+    void (*destroy)(void*);
+    void* user_data;
+  };
+  const auto on_sent = [](void* given) {
+    __tsan_acquire(&handed_to_grpc);
+    const std::unique_ptr<Owner> owner(static_cast<Owner*>(given));
+    owner->destroy(owner->user_data);
+  };
+  return hand_over<grpc_slice_new_with_user_data>(&handed_to_grpc, p, len, +on_sent, new Owner{destroy, user_data});
+}
 
 // Work reaches gRPC's own threads through a queue under such a mutex.
 void gpr_mu_lock(gpr_mu* mutex) { hand_over<gpr_mu_lock>(mutex, mutex); }
