@@ -135,6 +135,11 @@ grpc::ByteBuffer serialize(std::string_view envelope, const google::protobuf::Me
   return {&slice, 1};
 }
 
+grpc::ByteBuffer serialize_short(const google::protobuf::Message& response) {
+  const grpc::Slice slice(response.SerializeAsString());
+  return {&slice, 1};
+}
+
 size_t unsent_reply_bytes() { return unsent_bytes; }
 
 }  // namespace winnow::server

@@ -29,6 +29,9 @@ uint64_t peek_id(grpc::ByteBuffer& bytes);
 /// Throws if the cap on memory leaves no room for them.
 grpc::ByteBuffer serialize(std::string_view envelope, const google::protobuf::Message& response, size_t bytes);
 
+/// For a reply that must go out even while memory is short. It counts against no budget.
+grpc::ByteBuffer serialize_short(const google::protobuf::Message& response);
+
 /// The total size of the large messages from `serialize` that gRPC has yet to send.
 size_t unsent_reply_bytes();
 

@@ -58,7 +58,7 @@ class Health::Watch final : public Rpc {
   /// Sends the status if it is news, or else ends the RPC if that is due. The lock is held.
   void advance() {
     if (writing_ || !health_.watches_.contains(this)) return;
-    if (cancelled_) {
+    if (ending_) {
       health_.watches_.erase(this);
       return writer_.Finish(grpc::Status::CANCELLED, finishing());
     }
@@ -68,7 +68,7 @@ class Health::Watch final : public Rpc {
     writer_.Write(response_for(status), then([this](bool ok) {
                     const std::lock_guard lock(health_.mutex_);
                     writing_ = false;
-                    cancelled_ |= !ok;
+                    ending_ |= !ok;
                     advance();
                   }));
   }
@@ -90,7 +90,7 @@ class Health::Watch final : public Rpc {
 
   void on_cancel() override {
     const std::lock_guard lock(health_.mutex_);
-    cancelled_ = true;
+    ending_ = true;
     advance();
   }
 
@@ -100,7 +100,7 @@ class Health::Watch final : public Rpc {
   std::string name_;
   std::optional<Status> sent_;
   bool writing_ = false;
-  bool cancelled_ = false;
+  bool ending_ = false;
 };
 
 Health::Health() {
@@ -126,8 +126,7 @@ void Health::set(bool ready, bool alive) {
 grpc::ByteBuffer Health::response_for(Status status) {
   google::protobuf::Int32Value response;
   response.set_value(static_cast<int>(status));
-  const grpc::Slice bytes(response.SerializeAsString());
-  return {&bytes, 1};
+  return serialize_short(response);
 }
 
 Health::Status Health::status_of(const std::string& name) const {

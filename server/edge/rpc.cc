@@ -20,7 +20,10 @@ void Rpc::await_caller(const std::shared_ptr<const Make>& make) {
   const std::shared_lock admission = rpc.pollers_.add_rpc();
   if (!admission) return;
   void* closed = rpc.then([&rpc](bool /*ok*/) {
-    if (rpc.context_.IsCancelled()) rpc.on_cancel();
+    if (rpc.context_.IsCancelled()) {
+      *rpc.cancelled_ = true;
+      rpc.on_cancel();
+    }
     rpc.count_down();
   });
   rpc.context_.AsyncNotifyWhenDone(closed);

@@ -40,6 +40,8 @@ class Rpc : public std::enable_shared_from_this<Rpc> {
 
   Pollers& pollers_;
   grpc::ServerContext context_;
+  /// Set before `on_cancel`. It is shared with the RPC's jobs.
+  const std::shared_ptr<std::atomic<bool>> cancelled_ = std::make_shared<std::atomic<bool>>(false);
 
  private:
   static void await_caller(const std::shared_ptr<const Make>& make);

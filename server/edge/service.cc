@@ -45,8 +45,6 @@ class Service::Unary final : public Rpc {
         [this, self = shared_from_this()](const Outcome<grpc::ByteBuffer>& outcome) { finish(outcome); });
   }
 
-  void on_cancel() override { *cancelled_ = true; }
-
   void on_end() override {
     const std::lock_guard lock(service_.mutex_);
     if (--service_.unary_calls_ == 0) service_.call_ended_.notify_all();
@@ -69,7 +67,6 @@ class Service::Unary final : public Rpc {
   Service& service_;
   const int index_;
   const Operation* const operation_;
-  const std::shared_ptr<std::atomic<bool>> cancelled_ = std::make_shared<std::atomic<bool>>(false);
   grpc::ByteBuffer request_;
   grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> writer_{&context_};
 };
@@ -112,8 +109,7 @@ Service::Service(Dispatcher& dispatcher, const ServerInfo& info)
     : dispatcher_(dispatcher), token_(dispatcher.config().token_file) {
   v1::GetServerInfoResponse response;
   wire::to_wire(info, response);
-  const grpc::Slice bytes(response.SerializeAsString());
-  info_ = {&bytes, 1};
+  info_ = serialize_short(response);
 
   // As the generated WithRawMethod classes do, but from the catalog.
   for (const Operation& operation : operations()) MarkMethodRaw(index_of(operation.method));

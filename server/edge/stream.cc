@@ -115,8 +115,7 @@ void StreamRpc::reply(uint64_t id, const Error& error) {
   v1::StreamResponse response;
   response.set_id(id);
   wire::to_wire(error, *response.mutable_error());
-  const grpc::Slice text(response.SerializeAsString());  // Not `serialize`, which refuses while memory is short.
-  grpc::ByteBuffer bytes(&text, 1);
+  grpc::ByteBuffer bytes = serialize_short(response);
   reply(bytes);
 }
 
@@ -144,9 +143,6 @@ void StreamRpc::on_written(bool ok) {
   advance();
 }
 
-void StreamRpc::on_cancel() {
-  *cancelled_ = true;
-  close({Code::kCancelled, "the caller cancelled the stream"});
-}
+void StreamRpc::on_cancel() { close({Code::kCancelled, "the caller cancelled the stream"}); }
 
 }  // namespace winnow::server

@@ -36,7 +36,6 @@ class StreamRpc : public Rpc {
   void advance();
 
   Dispatcher& dispatcher_;
-  const std::shared_ptr<std::atomic<bool>> cancelled_ = std::make_shared<std::atomic<bool>>(false);
 
   std::mutex mutex_;  ///< Guards everything below.
   grpc::ByteBuffer incoming_;
