@@ -29,8 +29,9 @@ namespace winnow::server {
 namespace {
 
 constexpr size_t kSmallMappingBytes = size_t{128} << 10;
+constexpr int64_t kNeverSlow = INT64_MAX / 2;  // With room for what unmapping adds.
 
-std::atomic<int64_t> bytes_until_slow = INT64_MAX;
+std::atomic<int64_t> bytes_until_slow = kNeverSlow;
 extent_hooks_t* usual_hooks = nullptr;
 
 template <class T>
@@ -88,10 +89,10 @@ void hold_freed_memory(bool holds) {
   set_for_each_arena("dirty_decay_ms", milliseconds);
 }
 
-void slow_growth_after(int64_t bytes) {
-  bytes_until_slow = bytes;
+void slow_growth_after(std::optional<int64_t> bytes) {
+  bytes_until_slow = bytes.value_or(kNeverSlow);
   static std::once_flag counting;
-  std::call_once(counting, count_mappings);
+  if (bytes) std::call_once(counting, count_mappings);
 }
 
 bool can_grow_quickly(size_t bytes) { return std::cmp_less_equal(bytes, bytes_until_slow.load()); }
@@ -102,7 +103,7 @@ bool can_grow_quickly(size_t bytes) { return std::cmp_less_equal(bytes, bytes_un
 
 void winnow::server::give_back_free_memory() {}
 void winnow::server::hold_freed_memory(bool /*holds*/) {}
-void winnow::server::slow_growth_after(int64_t /*bytes*/) {}
+void winnow::server::slow_growth_after(std::optional<int64_t> /*bytes*/) {}
 bool winnow::server::can_grow_quickly(size_t /*bytes*/) { return true; }
 
 #endif

@@ -77,7 +77,6 @@ std::optional<size_t> cgroup_memory_limit(const std::filesystem::path& root) {
 std::optional<MemoryBudget> review_memory() {
   static std::mutex mutex;
   static std::array caps{Cap{"its cgroup", 1}, Cap{"RLIMIT_AS", 0}, Cap{"RLIMIT_DATA", 5}};
-  static bool was_capped = false;
   static bool was_tight = false;
   static std::optional<size_t> cgroup_limit;
   static std::chrono::steady_clock::time_point cgroup_due;
@@ -91,7 +90,7 @@ std::optional<MemoryBudget> review_memory() {
 
   std::optional<MemoryBudget> tightest;
   bool is_short = false;
-  auto quick_bytes = static_cast<int64_t>(kUnlimited);
+  std::optional<int64_t> quick_bytes;
   for (size_t i = 0; i < caps.size(); ++i) {
     Cap& cap = caps[i];
     if (cap.limit != limits[i]) {
@@ -105,10 +104,9 @@ std::optional<MemoryBudget> review_memory() {
     const size_t held = bytes_held(cap);
     is_short |= held > cap.held_at_first + budget / 4;
     const size_t slow_from = *cap.limit - std::min(budget / 4, kMostSlowBytes);
-    quick_bytes = std::min(quick_bytes, static_cast<int64_t>(slow_from - held));
+    quick_bytes = std::min(quick_bytes.value_or(INT64_MAX), static_cast<int64_t>(slow_from - held));
   }
-  was_capped |= tightest.has_value();
-  if (was_capped) slow_growth_after(quick_bytes);
+  slow_growth_after(quick_bytes);
   const bool is_tight = tightest && tightest->bytes < kTightBudgetBytes;
   if (std::exchange(was_tight, is_tight) != is_tight) hold_freed_memory(!is_tight);
   if (is_short) give_back_free_memory();

@@ -59,17 +59,26 @@ class Reservation {
   size_t bytes_ = 0;
 };
 
+/// The exception that is being handled, as the Error that its call ends with.
+inline Error caught_error() {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return {Code::kResourceExhausted, "the server is out of memory"};
+  } catch (const std::exception& error) {
+    return {Code::kInternal, error.what()};
+  }
+}
+
 /// What `make` returns, or what it throws as an Error, so that a call's failure stays that call's.
 template <class Make>
 auto attempt(Make make) -> Outcome<decltype(make())> {
   try {
     return make();
-  } catch (const Error& error) {
-    return error;
-  } catch (const std::bad_alloc&) {
-    return Error(Code::kResourceExhausted, "the server is out of memory");
-  } catch (const std::exception& error) {
-    return Error(Code::kInternal, error.what());
+  } catch (const std::exception&) {
+    return caught_error();
   }
 }
 

@@ -1,7 +1,8 @@
 #include "scheduler/scheduler.h"
 
 #include <algorithm>
-#include <new>
+
+#include "memory.h"
 
 namespace winnow::server {
 namespace {
@@ -227,12 +228,8 @@ void Scheduler::run(Executor& executor, Size lane_size, const Jobs& jobs) {
     failures = executor.run(batch, std::ref(stop));
   } catch (const DeviceFault& fault) {
     return fail(fault.what(), jobs);
-  } catch (const Error& error) {
-    batch_error = error;
-  } catch (const std::bad_alloc&) {
-    batch_error = Error(Code::kResourceExhausted, "the server is out of memory");
-  } catch (const std::exception& error) {
-    batch_error = Error(Code::kInternal, error.what());
+  } catch (const std::exception&) {
+    batch_error = caught_error();
   }
 
   // Running a failed batch's jobs one by one finds the one that was too slow or too large.
