@@ -40,6 +40,20 @@ def serve(cleanup, backend):
 
 
 @pytest.fixture
+def refusal(run):
+    """What a server that must not start has to say."""
+
+    def start(*flags, status=1, **variables):
+        defaults = {"WINNOW_LISTEN": "127.0.0.1:0", "WINNOW_METRICS_LISTEN": "off", "WINNOW_BACKEND": "cpu"}
+        done = run("winnow-server", *flags, **{**defaults, **variables})
+        assert done.returncode == status, done.stderr
+        assert "ready:" not in done.stderr
+        return done.stderr
+
+    return start
+
+
+@pytest.fixture
 def load(cleanup):
     """`load(target, duration=1, ...)` starts a winnow-loadgen whose every call counts."""
     return lambda target, **flags: cleanup.enter_context(Load(target, **{"warmup": 0, **flags}))

@@ -54,12 +54,10 @@ def identity(secrets, name):
         ("server.pem server.key ca.key", "ca.key holds no certificate"),
     ],
 )
-def test_a_server_does_not_start_with_tls_files_that_cannot_work(run, secrets, files, words):
+def test_a_server_does_not_start_with_tls_files_that_cannot_work(refusal, secrets, files, words):
     names = zip(("--tls-cert", "--tls-key", "--tls-client-ca"), files.split(), strict=False)
     flags = [each for flag, name in names for each in (flag, secrets / name)]
-    done = run("winnow-server", "--backend", "cpu", "--listen", "127.0.0.1:0", "--metrics-listen", "off", *flags)
-    assert done.returncode == 1
-    assert words in done.stderr
+    assert words in refusal(*flags)
 
 
 def test_tls(serve, run, nms, secrets):

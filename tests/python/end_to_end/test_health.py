@@ -3,10 +3,7 @@
 import grpc
 import pytest
 from bench.service.programs import PATIENCE_SECONDS
-from google.protobuf.wrappers_pb2 import Int32Value, StringValue
-
-HEALTH = "/grpc.health.v1.Health/"
-SERVING, NOT_SERVING, SERVICE_UNKNOWN = 1, 2, 3
+from probes import HEALTH, NOT_SERVING, SERVICE_UNKNOWN, SERVING, check, watch
 
 
 @pytest.fixture
@@ -18,17 +15,6 @@ def server(serve):
 def channel(request, server):
     with grpc.insecure_channel(server.addresses[request.param]) as opened:
         yield opened
-
-
-# Each health message is one field numbered 1, as these wrappers are.
-def check(channel, name):
-    call = channel.unary_unary(HEALTH + "Check", StringValue.SerializeToString, Int32Value.FromString)
-    return call(StringValue(value=name), timeout=PATIENCE_SECONDS).value
-
-
-def watch(channel, name):
-    call = channel.unary_stream(HEALTH + "Watch", StringValue.SerializeToString, Int32Value.FromString)
-    return call(StringValue(value=name), timeout=PATIENCE_SECONDS)
 
 
 def code_of(call):

@@ -4,9 +4,7 @@ import signal
 import grpc
 import pytest
 from bench.service.programs import PATIENCE_SECONDS
-from google.protobuf.wrappers_pb2 import Int32Value
-
-SERVING, NOT_SERVING = 1, 2
+from probes import NOT_SERVING, SERVING, watch
 
 
 @pytest.fixture
@@ -15,9 +13,7 @@ def connect(cleanup):
 
 
 def watch_health(channel):
-    # A HealthCheckResponse is one number in field 1, as is an Int32Value.
-    watch = channel.unary_stream("/grpc.health.v1.Health/Watch", response_deserializer=Int32Value.FromString)
-    return (reply.value for reply in watch(b"", timeout=PATIENCE_SECONDS))
+    return (reply.value for reply in watch(channel, ""))
 
 
 def open_idle_stream(channel, cleanup):

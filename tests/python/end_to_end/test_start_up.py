@@ -15,20 +15,6 @@ NOT_UTF_8 = winnow._wire.DetectRequest(options={"explicit_defaults": ["?"]}).Ser
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
-@pytest.fixture
-def refusal(run):
-    """What a server that must not start has to say."""
-
-    def start(*flags, status=1, **variables):
-        defaults = {"WINNOW_LISTEN": LOOPBACK, "WINNOW_METRICS_LISTEN": "off", "WINNOW_BACKEND": "cpu"}
-        done = run("winnow-server", *flags, **{**defaults, **variables})
-        assert done.returncode == status, done.stderr
-        assert "ready:" not in done.stderr
-        return done.stderr
-
-    return start
-
-
 def test_without_a_gpu_it_says_so_and_serves(run, pair_csv):
     with Server([program("winnow-server"), "--listen", LOOPBACK, "--metrics-listen", "off"], NO_GPU) as server:
         reply = json.loads(run("winnow", "nms", pair_csv, "--json", "--server", server.target).stdout)
