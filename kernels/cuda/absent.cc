@@ -54,7 +54,6 @@ std::vector<PlacedImage> detect_on_device(CudaContext&, const DetectTask&, const
 
 void enqueue(const PaddedNmsTask&, const PaddedOutputs&, const Workspace&, CudaStream) { refuse(); }
 void enqueue(const PaddedDetectTask&, const PaddedOutputs&, const Workspace&, CudaStream) { refuse(); }
-void enqueue(const PaddedDetectTask&, const MakeOutputs&, const Workspace&, CudaStream) { refuse(); }
 void enqueue(const ReduceTask&, const ReduceOutputs&, const Workspace&, CudaStream) { refuse(); }
 void synchronize(int, CudaStream) { refuse(); }
 

@@ -8,11 +8,14 @@
 
 namespace winnow::cuda {
 
-std::byte* Queue::aligned_start(const Workspace& workspace, size_t needed_bytes) {
+std::byte* Queue::aligned_start(const Workspace& workspace) {
+  return reinterpret_cast<std::byte*>(Arena::room_for(reinterpret_cast<uintptr_t>(workspace.data)));
+}
+
+void Queue::check_room(const Workspace& workspace, size_t needed_bytes) {
   const size_t bytes = workspace.data != nullptr ? workspace.bytes : 0;
   if (bytes < needed_bytes)
     throw invalid_argument("the workspace has ", bytes, " bytes, but the call needs ", needed_bytes);
-  return reinterpret_cast<std::byte*>(Arena::room_for(reinterpret_cast<uintptr_t>(workspace.data)));
 }
 
 void Queue::write(std::byte* target, std::span<const std::byte> bytes) {

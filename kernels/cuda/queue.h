@@ -23,20 +23,24 @@ class Queue {
   }
 
   /// Runs `planner(MemoryPlan&)` on a caller's workspace, queues the writing of its tables, and returns its plan.
+  /// Only a plan with tables has to be made twice.
   template <class Planner>
   auto plan_in(const Workspace& workspace, Planner planner) {
-    MemoryPlan sizes;
-    if (auto plan = planner(sizes); sizes.workspace_bytes() == 0) return plan;
-    std::byte* start = aligned_start(workspace, sizes.workspace_bytes());
+    std::byte* start = aligned_start(workspace);
+    MemoryPlan sizes(start, nullptr, start);
+    auto plan = planner(sizes);
+    check_room(workspace, sizes.workspace_bytes());
+    if (sizes.table_bytes() == 0) return plan;
     std::vector<std::byte> tables(sizes.table_bytes());
     MemoryPlan memory(start + tables.size(), tables.data(), start);
-    auto plan = planner(memory);
+    plan = planner(memory);
     write(start, tables);
     return plan;
   }
 
  private:
-  static std::byte* aligned_start(const Workspace& workspace, size_t needed_bytes);
+  static std::byte* aligned_start(const Workspace& workspace);
+  static void check_room(const Workspace& workspace, size_t needed_bytes);
   /// The bytes travel as kernel arguments, which a graph keeps. A copy would read host memory on each replay.
   void write(std::byte* target, std::span<const std::byte> bytes);
 

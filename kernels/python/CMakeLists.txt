@@ -7,7 +7,8 @@ if(SKBUILD_SABI_COMPONENT)
   set(abi STABLE_ABI)
 endif()
 nanobind_add_module(_core ${abi} NOMINSIZE NB_SUPPRESS_WARNINGS
-  binding/detect.cc binding/fuse.cc binding/module.cc binding/nms.cc binding/options.cc binding/reduce.cc)
+  binding/detect.cc binding/fuse.cc binding/module.cc binding/nms.cc binding/options.cc binding/outputs.cc
+  binding/reduce.cc)
 get_target_property(runtime _core LINK_LIBRARIES)
 list(FILTER runtime INCLUDE REGEX "^nanobind")
 set_target_properties(${runtime} PROPERTIES UNITY_BUILD OFF)

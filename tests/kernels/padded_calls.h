@@ -12,11 +12,10 @@ namespace winnow::testing {
 /// A host copy of all outputs.
 struct Padded {
   PaddedShape shape;
-  std::vector<int64_t> counts, details, dropped, indices, classes, keeper;
+  std::vector<int64_t> counts, details, dropped, indices, classes, keeper, warnings;
   std::vector<ImageStatus> status;
   std::vector<uint8_t> truncated, masks;
   std::vector<float> boxes, scores, extras, keypoints, overlap;
-  std::vector<WarningSet> warnings;
   KeypointShape keypoint_shape;
 
   /// Each also checks the padding. `rows` are those in use, and `task` says which arrays a blocking call would give.

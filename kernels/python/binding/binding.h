@@ -33,6 +33,7 @@ void bind_detect(nb::module_& module);
 void bind_fuse(nb::module_& module);
 void bind_nms(nb::module_& module);
 void bind_options(nb::module_& module);
+void bind_outputs(nb::module_& module);
 void bind_reduce(nb::module_& module);
 
 DType dtype_of(const Array& array);
@@ -148,53 +149,6 @@ auto interruptibly(Work work) {
     if (PyErr_Occurred() != nullptr) throw nb::python_error();
     throw;
   }
-}
-
-/// `at` has the addresses of the wanted outputs, in the order of the Python results' fields.
-template <class Call>
-PaddedOutputs padded_outputs(const Call& call, std::span<const uintptr_t> at) {
-  const auto take = [&at]<class T>(T*& output) {
-    if (at.empty()) throw std::logic_error("a padded call lacks an output");
-    output = pointer<T>(at.front());
-    at = at.subspan(1);
-  };
-  PaddedOutputs out;
-  std::apply([&](auto&... each) { (take(each), ...); },
-             std::tie(out.counts, out.indices, out.boxes, out.scores, out.classes, out.truncated, out.dropped,
-                      out.status, out.details, out.warnings));
-  call.for_each_optional_output(out, take);
-  return out;
-}
-
-/// Gives a class the methods of a padded call. It has `task` and `for_each_optional_output`, and `kRunOnCpu` is the
-/// function that takes that.
-template <class Call>
-void bind_padded(nb::class_<Call>& type) {
-  type.def("shape", [](const Call& call) {
-    const PaddedShape shape = winnow::shape_of(call.task());
-    return nb::make_tuple(shape.images, shape.max_output, shape.numbers_per_box, shape.extras_per_box,
-                          shape.mask_size.height, shape.mask_size.width, shape.workspace_bytes);
-  });
-  type.def("run", [](const Call& call, const std::vector<uintptr_t>& outputs, int device) {
-    interruptibly([&](const StopCheck& stop) {
-      Call::kRunOnCpu(*Lease<CpuContext>(device), call.task(), padded_outputs(call, outputs), stop);
-    });
-  });
-  // `place()` gives the addresses of the outputs.
-  type.def("enqueue", [](const Call& call, const nb::callable& place, uintptr_t scratch, size_t bytes, int device,
-                         uintptr_t stream) {
-    const MakeOutputs make_outputs = [&] {
-      const nb::gil_scoped_acquire gil;
-      return padded_outputs(call, nb::cast<std::vector<uintptr_t>>(place()));
-    };
-    const nb::gil_scoped_release released;
-    const Workspace workspace{pointer<void>(scratch), bytes, device};
-    if constexpr (std::is_same_v<decltype(call.task()), PaddedDetectTask>) {
-      enqueue(call.task(), make_outputs, workspace, pointer<CUstream_st>(stream));
-    } else {  // NMS writes into its outputs from the start.
-      enqueue(call.task(), make_outputs(), workspace, pointer<CUstream_st>(stream));
-    }
-  });
 }
 
 }  // namespace winnow::python

@@ -4,7 +4,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "binding.h"
+#include "padded.h"
 
 namespace winnow::python {
 namespace {
@@ -35,6 +35,12 @@ DetectInput input_of(const PythonInput& given) {
     input.transforms.push_back({gain_x, gain_y, pad_x, pad_y});
   for (const auto& [x, y] : offsets) input.tile_offsets.push_back({x, y});
   return input;
+}
+
+/// The last two axes of the keypoints, or zeros.
+std::array<size_t, 2> extents_of(const std::optional<KeypointShape>& shape) {
+  if (!shape) return {};
+  return {static_cast<size_t>(shape->count), static_cast<size_t>(shape->numbers)};
 }
 
 /// One field of all images, end to end. `shape` is that of one detection's part.
@@ -98,30 +104,40 @@ nb::tuple detect_to_host(const PythonInput& given, const DetectOptions& options,
   }
   const Detections none;
   const Detections& first = images.empty() ? none : images[0];
-  const std::vector<size_t> points{static_cast<size_t>(first.keypoint_shape.count),
-                                   static_cast<size_t>(first.keypoint_shape.numbers)};
+  const std::array<size_t, 2> points = extents_of(first.keypoint_shape);
   return nb::make_tuple(
       nb::make_tuple(joined(images, &Detections::boxes, {first.numbers_per_box}), joined(images, &Detections::scores),
                      joined(images, &Detections::classes), joined(images, &Detections::indices),
                      none_unless(options.return_extras,
                                  [&] { return joined(images, &Detections::extras, {first.extras_per_box}); }),
-                     none_unless(points[0] > 0, [&] { return joined(images, &Detections::keypoints, points); }),
+                     none_unless(points[0] > 0,
+                                 [&] {
+                                   return joined(images, &Detections::keypoints, {points[0], points[1]});
+                                 }),
                      none_unless(is_scene(input, options), [&] { return joined(images, &Detections::tiles); })),
       counts);
 }
 
-/// `place(rows, numbers a box, extras a box, bytes of masks)` gives the addresses of the first six of those, and of the
-/// dense masks. Returns the same counts, with the shape of an image's dense masks in place of them.
-nb::list detect_device(const PythonInput& given, const DetectOptions& options, const nb::callable& place, int device,
-                       uintptr_t stream) {
+/// Gives the same, with the pixels of dense masks in place of the tiles, and with the shape of an image's dense masks
+/// in place of them.
+nb::tuple detect_device(const PythonInput& given, const DetectOptions& options, const Allocator& allocator, int device,
+                        uintptr_t stream) {
   const DetectInput input = input_of(given);
   const DetectShape shape = winnow::shape_of(input, options);
+  Outputs outputs(allocator);
   const PlaceDetections make_room = [&](size_t rows, size_t mask_bytes) {
     const nb::gil_scoped_acquire gil;
-    const auto at = nb::cast<std::array<uintptr_t, 7>>(place(rows, shape.numbers_per_box, shape.extras, mask_bytes));
-    return DetectionArrays{pointer<float>(at[0]),   pointer<float>(at[1]), pointer<int64_t>(at[2]),
-                           pointer<int64_t>(at[3]), pointer<float>(at[4]), pointer<float>(at[5]),
-                           pointer<uint8_t>(at[6])};
+    const auto [points, numbers] = extents_of(options.keypoint_shape);
+    DetectionArrays at;
+    outputs.add(at.boxes, {rows, shape.numbers_per_box});
+    outputs.add(at.scores, {rows});
+    outputs.add(at.classes, {rows});
+    outputs.add(at.indices, {rows});
+    outputs.add(at.extras, {rows, shape.extras}, options.return_extras);
+    outputs.add(at.keypoints, {rows, points, numbers}, points > 0);
+    outputs.add(at.masks, {mask_bytes}, input.prototypes && options.masks == MaskFormat::kDense);
+    outputs.allocate();
+    return at;
   };
   nb::list counts;
   Warner warn;
@@ -137,45 +153,31 @@ nb::list detect_device(const PythonInput& given, const DetectOptions& options, c
                                  image.masks ? masks_to_python(std::move(*image.masks), image.kept)
                                              : none_unless(input.prototypes.has_value(), mask_shape)));
   }
-  return counts;
+  return nb::make_tuple(outputs.arrays(), counts);
 }
 
-/// A padded call's arguments. It keeps their arrays alive.
-class PaddedDetect {
- public:
-  static constexpr auto kRunOnCpu = detect_padded;
-
-  PaddedDetect(PythonInput given, const std::optional<Array>& late_sizes, DetectOptions options,
-               std::optional<int64_t> capacity)
-      : given_(std::move(given)),
-        late_sizes_(late_sizes),
-        input_(input_of(given_)),
-        options_(std::move(options)),
-        capacity_(capacity) {
-    check_beside(late_sizes, "image_wh", head_of(given_), "head");
-    if (late_sizes &&
-        (late_sizes->ndim() < 1 || late_sizes->ndim() > 2 || late_sizes->shape(late_sizes->ndim() - 1) != 2))
-      throw invalid_argument("image_wh has shape ", to_string(python::shape_of(*late_sizes)),
-                             ", but must be [2] or [B, 2]");
+/// `late_sizes` are image sizes that lie beside the head.
+nb::tuple run_detect_padded(const PythonInput& given, const std::optional<Array>& late_sizes,
+                            const DetectOptions& options, std::optional<int64_t> capacity, const Allocator& allocator,
+                            std::optional<int> device, uintptr_t stream) {
+  const DetectInput input = input_of(given);
+  PaddedDetectTask task{&input, &options, capacity};
+  if (late_sizes) {
+    check_beside(late_sizes, "image_wh", head_of(given), "head");
+    if (late_sizes->ndim() < 1 || late_sizes->ndim() > 2 || late_sizes->shape(late_sizes->ndim() - 1) != 2)
+      throw invalid_argument("image_wh has shape ", to_string(shape_of(*late_sizes)), ", but must be [2] or [B, 2]");
+    task.image_sizes = view_of(*late_sizes).elements;
   }
-
-  PaddedDetectTask task() const {
-    return {&input_, &options_, capacity_, late_sizes_ ? std::optional(view_of(*late_sizes_).elements) : std::nullopt};
-  }
-
-  void for_each_optional_output(PaddedOutputs& outputs, const auto& visit) const {
-    if (options_.return_extras) visit(outputs.extras);
-    if (options_.keypoint_shape) visit(outputs.keypoints);
-    if (input_.prototypes) visit(outputs.masks);
-  }
-
- private:
-  PythonInput given_;
-  std::optional<Array> late_sizes_;
-  DetectInput input_;
-  DetectOptions options_;
-  std::optional<int64_t> capacity_;
-};
+  const auto add_optional = [&](Outputs& outputs, PaddedOutputs& at, const PaddedShape& shape) {
+    const auto [points, numbers] = extents_of(options.keypoint_shape);
+    const size_t height = shape.mask_size.height;
+    const size_t width = shape.mask_size.width;
+    outputs.add(at.extras, {shape.images, shape.max_output, shape.extras_per_box}, options.return_extras);
+    outputs.add(at.keypoints, {shape.images, shape.max_output, points, numbers}, points > 0);
+    outputs.add(at.masks, {shape.images, shape.max_output, height, width}, input.prototypes.has_value());
+  };
+  return run_padded<detect_padded>(task, allocator, device, stream, add_optional);
+}
 
 }  // namespace
 
@@ -183,10 +185,7 @@ void bind_detect(nb::module_& module) {
   const auto maybe = nb::arg().none();
   module.def("detect_to_host", detect_to_host, nb::arg(), nb::arg(), nb::arg(), maybe);
   module.def("detect_device", detect_device);
-  nb::class_<PaddedDetect> padded(module, "PaddedDetect");
-  padded.def(nb::init<PythonInput, const std::optional<Array>&, DetectOptions, std::optional<int64_t>>(), nb::arg(),
-             maybe, nb::arg(), maybe);
-  bind_padded(padded);
+  module.def("detect_padded", run_detect_padded, nb::arg(), maybe, nb::arg(), maybe, nb::arg(), maybe, nb::arg());
 }
 
 }  // namespace winnow::python

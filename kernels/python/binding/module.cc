@@ -31,10 +31,10 @@ std::map<std::string, std::string> build_info() {
 }
 
 template <auto kCheck>
-void check_status(const std::vector<int32_t>& numbers, const std::vector<int64_t>& details,
+void check_status(const std::vector<int64_t>& numbers, const std::vector<int64_t>& details,
                   const std::vector<WarningSet>& warnings) {
   std::vector<ImageStatus> status;
-  for (const int32_t number : numbers) status.push_back(static_cast<ImageStatus>(number));
+  for (const int64_t number : numbers) status.push_back(static_cast<ImageStatus>(number));
   kCheck(status, details);
   Warner warn;
   for (size_t frame = 0; frame < warnings.size(); ++frame) warn(warnings[frame], frame);
@@ -93,6 +93,7 @@ NB_MODULE(_core, module) {
   module.def("check_nms_status", check_status<winnow::check_nms_status>);
   module.def("check_detect_status", check_status<winnow::check_detect_status>);
   bind_options(module);
+  bind_outputs(module);
   bind_nms(module);
   bind_reduce(module);
   bind_detect(module);

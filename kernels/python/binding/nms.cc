@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "frames.h"
+#include "padded.h"
 
 namespace winnow::python {
 namespace {
@@ -152,48 +153,30 @@ FrameCounts nms_on_device(std::vector<Arrays> arrays, bool stacked, bool numbere
   return results;
 }
 
-/// A padded call's arguments. It keeps their arrays alive.
-class PaddedNms {
- public:
-  static constexpr auto kRunOnCpu = nms_padded;
-
-  PaddedNms(Arrays arrays, const std::optional<Array>& counts, const PythonTiles& tiles, NmsOptions options,
-            std::optional<int64_t> capacity)
-      : arrays_(std::move(arrays)),
-        counts_(counts),
-        tiles_(tiles_of(tiles)),
-        options_(std::move(options)),
-        capacity_(capacity) {
-    check_shapes(arrays_, 1, numbers_per_box(options_.box_format));
-    check_beside(counts, "counts", std::get<0>(arrays_), "boxes");
-    if (counts && counts->ndim() != 1)
-      throw invalid_argument("counts has shape ", to_string(python::shape_of(*counts)), ", but must be [frames]");
+nb::tuple run_nms_padded(const Arrays& arrays, const std::optional<Array>& counts, const PythonTiles& given_tiles,
+                         const NmsOptions& options, std::optional<int64_t> capacity, const Allocator& allocator,
+                         std::optional<int> device, uintptr_t stream) {
+  const auto& [boxes, scores, classes] = arrays;
+  check_shapes(arrays, 1, numbers_per_box(options.box_format));
+  check_beside(counts, "counts", boxes, "boxes");
+  if (counts && counts->ndim() != 1)
+    throw invalid_argument("counts has shape ", to_string(shape_of(*counts)), ", but must be [frames]");
+  const std::vector<Tile> tiles = tiles_of(given_tiles);
+  const ResidentNmsTask first = task_of(arrays, 1, 0, tiles, options);
+  PaddedNmsTask task{first.task.frame, boxes.shape(0), &options,
+                     counts ? std::optional(view_of(*counts).elements) : std::nullopt, capacity};
+  // On the host they are contiguous, whatever the strides of their short axes.
+  if (boxes.device_type() != nb::device::cpu::value) {
+    task.strides = first.strides;
+    task.frame_strides = {boxes.stride(0), scores.stride(0), classes ? classes->stride(0) : 0};
   }
-
-  PaddedNmsTask task() const {
-    const auto& [boxes, scores, classes] = arrays_;
-    const ResidentNmsTask first = task_of(arrays_, 1, 0, tiles_, options_);
-    PaddedNmsTask out{first.task.frame, boxes.shape(0), &options_,
-                      counts_ ? std::optional(view_of(*counts_).elements) : std::nullopt, capacity_};
-    if (boxes.device_type() == nb::device::cpu::value)
-      return out;  // Contiguous, whatever the strides of its short axes.
-    out.strides = first.strides;
-    out.frame_strides = {boxes.stride(0), scores.stride(0), classes ? classes->stride(0) : 0};
-    return out;
-  }
-
-  void for_each_optional_output(PaddedOutputs& outputs, const auto& visit) const {
-    if (options_.return_keeper) visit(outputs.keeper);
-    if (options_.return_overlap) visit(outputs.overlap);
-  }
-
- private:
-  Arrays arrays_;
-  std::optional<Array> counts_;
-  std::vector<Tile> tiles_;
-  NmsOptions options_;
-  std::optional<int64_t> capacity_;
-};
+  const size_t rows = boxes.shape(1);
+  const auto add_optional = [&](Outputs& outputs, PaddedOutputs& at, const PaddedShape& shape) {
+    outputs.add(at.keeper, {shape.images, rows}, options.return_keeper);
+    outputs.add(at.overlap, {shape.images, rows}, options.return_overlap);
+  };
+  return run_padded<nms_padded>(task, allocator, device, stream, add_optional);
+}
 
 }  // namespace
 
@@ -208,10 +191,8 @@ void bind_nms(nb::module_& module) {
         return counts.frames.at(frame < 0 ? frame + std::ssize(counts.frames) : frame);
       });
   module.def("nms_on_device", nms_on_device);
-  nb::class_<PaddedNms> padded(module, "PaddedNms");
-  padded.def(nb::init<Arrays, const std::optional<Array>&, const PythonTiles&, NmsOptions, std::optional<int64_t>>(),
-             nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none());
-  bind_padded(padded);
+  const auto maybe = nb::arg().none();
+  module.def("nms_padded", run_nms_padded, nb::arg(), maybe, nb::arg(), nb::arg(), maybe, nb::arg(), maybe, nb::arg());
 }
 
 }  // namespace winnow::python

@@ -74,3 +74,17 @@ def test_nms_names_a_bad_bool_before_it_names_nms_details():
     with pytest.raises(winnow_ops.Error, match="return_keeper must be True or False") as raised:
         winnow_ops.nms(BOXES, SCORES, return_keeper="False")
     assert raised.value.option == "return_keeper"
+
+
+def test_remembered_options_follow_a_list_that_changes_and_an_arrays_type():
+    head = np.float32([[[10, 90], [10, 90], [4, 4], [4, 4], [0.9, 0], [0, 0.8]]])
+
+    def classes(only):
+        return winnow_ops.detect(head, "yolov8", only_classes=only)[0].classes.tolist()
+
+    wanted = [0]
+    assert classes(wanted) == [0]
+    wanted[0] = 1
+    assert classes(wanted) == [1]
+    one = np.array([1], "<i8")
+    assert (classes(one), classes(one.view("<i4"))) == ([1], [0, 1])

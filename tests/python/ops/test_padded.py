@@ -53,6 +53,21 @@ def test_an_image_past_its_capacity_harms_no_other(place):
         assert_image_is(padded, 1, expected[1], place.get)
 
 
+def test_each_of_hundreds_of_images_is_answered(place):
+    head, options = heads(1, [5, 50] * 300, anchors=20), {"max_output": 9}
+    padded = winnow_ops.detect_padded(place.put(head), "yolov8", **options)
+    expected = winnow_ops.detect(head, "yolov8", **options)
+    assert place.get(padded.counts).tolist() == [len(image.indices) for image in expected]
+    for image in (0, 255, 256, 599):
+        assert_image_is(padded, image, expected[image], place.get)
+
+
+def test_outputs_too_large_to_count_are_refused(place):
+    head = place.put(np.zeros((2**20, 2**20, 0), np.float32))
+    with pytest.raises(winnow_ops.Error, match="an output has too many elements"):
+        winnow_ops.detect_padded(head, "yolov8", class_count=1, return_extras=True, max_output=2**20)
+
+
 def test_rows_past_a_count_are_never_read(place, scene):
     boxes, scores, classes = (np.stack(each) for each in zip(scene(0, 700), scene(1, 700), scene(2, 700)))
     counts = [600, 0, 40]

@@ -83,7 +83,8 @@ def test_exit_reports_no_leak_though_another_library_keeps_the_caches_alive(cuda
         os.dup2(1, 2)
         winnow_ops.reduce(torch.ones(9, device="cuda"), "sum")
         winnow_ops.detect_padded(torch.zeros(1, 6, 9, device="cuda"), "yolov8", max_output=3)
-        for cache in winnow_ops._reduce._plan, winnow_ops._options._cached_detect_options:
+        caches = winnow_ops._reduce._plan, winnow_ops._options._cached_detect_options, winnow_ops._outputs.allocator
+        for cache in caches:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(cache))
     """
     assert "leaked" not in run_python("-c", program)

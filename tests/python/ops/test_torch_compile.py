@@ -247,6 +247,14 @@ def test_every_keyword_has_a_place_in_the_operators():
     assert set(winnow_ops.DetectKeywords.__annotations__) <= arguments(torch.ops.winnow.detect_padded)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _no_graphs_of_earlier_runs(tmp_path_factory):
+    """Inductor's cache does not notice when an operator's outputs change."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path_factory.mktemp("inductor")))
+        yield
+
+
 def test_inductor(batch, device):
     call = several("batched_nms", "nms_padded_with_options", "topk")
     compiled = torch.compile(call, fullgraph=True, dynamic=True)

@@ -5,7 +5,6 @@
 // bit. The rest are -1 in `indices` and `classes`, and 0 elsewhere.
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <span>
 
@@ -15,7 +14,7 @@
 namespace winnow {
 
 /// Why an image has no answer. It then has a count of 0, and the other images are unharmed.
-enum class ImageStatus : int32_t {
+enum class ImageStatus : int64_t {
   kOk,
   // A row was refused, and the detail is that row, or for Detect its anchor.
   kNanScore,
@@ -36,21 +35,21 @@ enum class ImageStatus : int32_t {
 
 /// For B images, with K = `max_output` and N rows a frame. Each array is contiguous, and may be null unless it says so.
 struct PaddedOutputs {
-  int64_t* counts = nullptr;       ///< [B]. Required.
-  ImageStatus* status = nullptr;   ///< [B]. Required.
-  int64_t* details = nullptr;      ///< [B], for the status.
-  bool* truncated = nullptr;       ///< [B]
-  int64_t* dropped = nullptr;      ///< [B]
-  int64_t* indices = nullptr;      ///< [B, K]: rows, or for Detect anchors. Required, as are the next two.
-  float* boxes = nullptr;          ///< [B, K, numbers_per_box]
-  float* scores = nullptr;         ///< [B, K]
-  int64_t* classes = nullptr;      ///< [B, K]
-  float* extras = nullptr;         ///< [B, K, extras_per_box]. Required with `return_extras`.
-  int64_t* keeper = nullptr;       ///< [B, N]. Required with `return_keeper`.
-  float* overlap = nullptr;        ///< [B, N]. Required with `return_overlap`.
-  float* keypoints = nullptr;      ///< [B, K, keypoint_numbers]. Required with `keypoint_shape`.
-  uint8_t* masks = nullptr;        ///< [B, K, mask_size.height, mask_size.width]. Required with prototypes.
-  WarningSet* warnings = nullptr;  ///< [B]
+  int64_t* counts = nullptr;      ///< [B]. Required.
+  ImageStatus* status = nullptr;  ///< [B]. Required.
+  int64_t* details = nullptr;     ///< [B], for the status.
+  bool* truncated = nullptr;      ///< [B]
+  int64_t* dropped = nullptr;     ///< [B]
+  int64_t* indices = nullptr;     ///< [B, K]: rows, or for Detect anchors. Required, as are the next two.
+  float* boxes = nullptr;         ///< [B, K, numbers_per_box]
+  float* scores = nullptr;        ///< [B, K]
+  int64_t* classes = nullptr;     ///< [B, K]
+  float* extras = nullptr;        ///< [B, K, extras_per_box]. Required with `return_extras`.
+  int64_t* keeper = nullptr;      ///< [B, N]. Required with `return_keeper`.
+  float* overlap = nullptr;       ///< [B, N]. Required with `return_overlap`.
+  float* keypoints = nullptr;     ///< [B, K, keypoint_numbers]. Required with `keypoint_shape`.
+  uint8_t* masks = nullptr;       ///< [B, K, mask_size.height, mask_size.width]. Required with prototypes.
+  int64_t* warnings = nullptr;    ///< [B]: a `WarningSet` each.
 };
 
 struct PaddedShape {
@@ -99,13 +98,6 @@ PaddedShape shape_of(const PaddedDetectTask& task);
 /// outlive the call.
 void enqueue(const PaddedNmsTask& task, const PaddedOutputs& outputs, const Workspace& workspace, CudaStream stream);
 void enqueue(const PaddedDetectTask& task, const PaddedOutputs& outputs, const Workspace& workspace, CudaStream stream);
-
-using MakeOutputs = std::function<PaddedOutputs()>;
-
-/// For a caller that allocates outputs for each call. `make_outputs` is called once most of the work is queued, so the
-/// GPU need not wait for it. If it throws, or its outputs are refused, that work still uses the head and the workspace.
-void enqueue(const PaddedDetectTask& task, const MakeOutputs& make_outputs, const Workspace& workspace,
-             CudaStream stream);
 
 /// The same in host memory, on the calling thread.
 void nms_padded(CpuContext& context, const PaddedNmsTask& task, const PaddedOutputs& outputs,

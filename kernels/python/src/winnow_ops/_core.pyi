@@ -6,6 +6,18 @@ from ._heads import DetectInput
 _Frames = Sequence[tuple[object, object, object]]
 _Tiles = Sequence[tuple[int, float, float]]
 
+OUTPUT_DTYPES: tuple[str, ...]
+
+class Allocator:
+    def __init__(
+        self,
+        empty: Callable[[tuple[int, ...], tuple[int, ...], Any], Any],
+        address: Callable[[Any], int],
+        view: Callable[[Any, tuple[int, ...], tuple[int, ...], int], Any] | None,
+        dtypes: Sequence[object],
+        /,
+    ) -> None: ...
+
 class FrameCounts:
     def __len__(self) -> int: ...
     def __getitem__(self, frame: int, /) -> tuple[int, int, int, bool, int]: ...
@@ -44,13 +56,8 @@ def detect_to_host(
     given: DetectInput, options: DetectOptions, device: int, stream: int | None, /
 ) -> tuple[Sequence[Any], list[tuple[int, bool, int, Any]]]: ...
 def detect_device(
-    given: DetectInput,
-    options: DetectOptions,
-    place: Callable[[int, int, int, int], Sequence[int]],
-    device: int,
-    stream: int,
-    /,
-) -> list[tuple[int, bool, int, Any]]: ...
+    given: DetectInput, options: DetectOptions, allocator: Allocator, device: int, stream: int, /
+) -> tuple[Sequence[Any], list[tuple[int, bool, int, Any]]]: ...
 def fuse_options(fields: dict[str, Any], /) -> FuseOptions: ...
 def fuse_host(models: _Frames, options: FuseOptions, /) -> tuple[Any, Any, Any, Any, int]: ...
 def check_detect_status(status: Sequence[int], details: Sequence[int], warnings: Sequence[int], /) -> None: ...
@@ -58,35 +65,27 @@ def check_nms_status(status: Sequence[int], details: Sequence[int], warnings: Se
 def synchronize(device: int, stream: int, /) -> None: ...
 def reduce_options(op: str, axis: int | None, k: int | None, /) -> ReduceOptions: ...
 def reduce_host(array: object, options: ReduceOptions, device: int, /) -> tuple[Any, Any]: ...
-
-class _PaddedCall:
-    def shape(self) -> tuple[int, ...]:
-        """Images, rows of each, numbers a box, extras a box, the masks' height and width, and workspace bytes."""
-    def run(self, outputs: Sequence[int], device: int, /) -> None: ...
-    def enqueue(
-        self, place: Callable[[], Sequence[int]], workspace: int, size: int, device: int, stream: int, /
-    ) -> None: ...
-
-class PaddedDetect(_PaddedCall):
-    def __init__(
-        self,
-        given: DetectInput,
-        late_sizes: object,
-        options: DetectOptions,
-        capacity: int | None,
-        /,
-    ) -> None: ...
-
-class PaddedNms(_PaddedCall):
-    def __init__(
-        self,
-        arrays: tuple[object, object, object],
-        counts: object,
-        tiles: _Tiles,
-        options: NmsOptions,
-        capacity: int | None,
-        /,
-    ) -> None: ...
+def detect_padded(
+    given: DetectInput,
+    late_sizes: object,
+    options: DetectOptions,
+    capacity: int | None,
+    allocator: Allocator,
+    device: int | None,
+    stream: int,
+    /,
+) -> tuple[Sequence[Any], object]: ...
+def nms_padded(
+    arrays: tuple[object, object, object],
+    counts: object,
+    tiles: _Tiles,
+    options: NmsOptions,
+    capacity: int | None,
+    allocator: Allocator,
+    device: int | None,
+    stream: int,
+    /,
+) -> tuple[Sequence[Any], object]: ...
 
 class ReducePlan:
     def __init__(self, shape: Sequence[int], dtype: str, options: ReduceOptions, /) -> None: ...

@@ -17,8 +17,8 @@ from ._gpu import Library, library_on_gpu, split_rows, torch_for
 from ._heads import DetectInput, detect_input, first_array
 from ._keywords import LETTERBOX, NO_ACTIVATION, OFF, DetectKeywords, HeadKeywords, LayoutDefault
 from ._options import detect_options, scene_options
+from ._outputs import allocator
 from ._peers import import_peer
-from ._values import to_keypoint_shape
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -127,7 +127,7 @@ def detect(
         why = "winnow_ops.detect returns Python lists, which a graph cannot hold; call detect_padded"
         keywords.update(scores=scores, priors=priors, prototypes=prototypes, image_wh=image_wh, transforms=transforms)
         return _tracing.calls.outside_graph(why, detect, head, layout, device=device, threads=threads, **keywords)
-    settings = detect_options(layout, **keywords)
+    settings = detect_options(layout, keywords)
     first = first_array(head, layout)
     library = library_on_gpu(first)
     given = detect_input(
@@ -135,7 +135,7 @@ def detect(
     )
     if library is None:
         return _on_host(given, settings, first, device_number(device, threads))
-    return _on_device(library, gpu_number(library, first, device), given, settings, keywords)
+    return _on_device(library, gpu_number(library, first, device), given, settings)
 
 
 def detect_scene(
@@ -185,26 +185,13 @@ def _on_host(given: DetectInput, settings: _core.DetectOptions, like: Any, numbe
     return _split([None if each is None else tensor(each) for each in arrays], counts, torch.split, tensor)
 
 
-def _on_device(
-    library: Library, number: int, given: DetectInput, settings: _core.DetectOptions, keywords: DetectKeywords
-) -> list[Detections]:
-    arrays: list[Any] = []
-    is_dense = keywords.get("masks") == "dense"
-
-    def place(rows: int, numbers_per_box: int, extras_per_box: int, mask_bytes: int) -> list[int]:
-        empty, column, points = library.empty, (rows,), keywords.get("keypoint_shape")
-        arrays.extend((empty((rows, numbers_per_box), "float32", number), empty(column, "float32", number)))
-        arrays.extend((empty(column, "int64", number), empty(column, "int64", number)))
-        arrays.append(empty((rows, extras_per_box), "float32", number) if keywords["return_extras"] else None)
-        arrays.append(None if points is None else empty((rows, *to_keypoint_shape(points)), "float32", number))
-        arrays.append(empty((mask_bytes,), "uint8", number) if is_dense else None)
-        return [0 if each is None else library.address(each) for each in arrays]
-
-    counts = _core.detect_device(given, settings, place, number, library.stream(number))
+def _on_device(library: Library, number: int, given: DetectInput, settings: _core.DetectOptions) -> list[Detections]:
+    stream = library.stream(number)
+    arrays, counts = _core.detect_device(given, settings, allocator(library, number, True), number, stream)
     if not counts:
         return []
     *fields, pixels = library.finished(number, arrays)
-    if not is_dense:
+    if pixels is None:
         return _split([*fields, None], counts, library.split, lambda crops: library.from_host(crops, number))
     pieces = split_rows(pixels, [math.prod(shape) for *_, shape in counts])
     counts = [(*count[:3], piece.reshape(count[3])) for count, piece in zip(counts, pieces)]
@@ -218,7 +205,7 @@ def _split(arrays: Sequence[Any], counts: _Counts, split: Any, convert: Callable
     rows, truncated, dropped, masks = zip(*counts)
     nothing = itertools.repeat(None)
     fields = [nothing if each is None else [each] if len(rows) == 1 else split(each, rows) for each in arrays]
-    results = list(map(Detections._make, zip(*fields[:5], truncated, dropped)))
+    results = list(map(tuple.__new__, itertools.repeat(Detections), zip(*fields[:5], truncated, dropped)))
     if arrays[5] is not None or arrays[6] is not None or masks[0] is not None:
         for result, keypoints, tiles, own in zip(results, *fields[5:], masks):
             result.keypoints, result.tiles, result.masks = keypoints, tiles, _masks(own, convert)

@@ -20,17 +20,13 @@ from ._error import Error
 _DLPACK_CUDA = (2, 13)  # Device memory, and managed memory.
 _DLPACK_LEGACY_STREAM = 1  # DLPack's number for stream 0.
 NATIVE_DTYPES = ("float16", "bfloat16", "float32", "float64", "int32", "int64", "uint8")
+_Empty = Callable[[tuple[int, ...], tuple[int, ...], Any], Any]
 BOOL_HEAD = "a head holds bool, but must hold floats, or int8 or uint8 with quantization"
 
 
 def split_rows(array: Any, rows: Sequence[int]) -> Sequence[Any]:
     """An array's first axis, cut into pieces of these lengths."""
     return [array[end - count : end] for count, end in zip(rows, itertools.accumulate(rows))]
-
-
-def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:
-    """In elements."""
-    return tuple(math.prod(max(extent, 1) for extent in shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 class Library:
@@ -48,8 +44,8 @@ class Library:
         """The stream on which to run kernels."""
         raise NotImplementedError
 
-    def maker(self, shape: Sequence[int], dtype: str, device: int) -> Callable[[], Any]:
-        """A function that allocates a contiguous array, for use on `stream`."""
+    def empty_on(self, device: int) -> _Empty:
+        """A function of a shape, its contiguous strides and a `dtype`, which allocates an array for use on `stream`."""
         raise NotImplementedError
 
     def address(self, array: Any) -> int:
@@ -65,6 +61,14 @@ class Library:
 
     def device_of(self, array: Any) -> int:
         return int(array.__dlpack_device__()[1])
+
+    def dtype(self, name: str) -> object:
+        return name
+
+    def maker(self, shape: Sequence[int], dtype: str, device: int) -> Callable[[], Any]:
+        """A function that allocates an array of this shape."""
+        strides = tuple(math.prod(max(extent, 1) for extent in shape[axis + 1 :]) for axis in range(len(shape)))
+        return functools.partial(self.empty_on(device), tuple(shape), strides, self.dtype(dtype))
 
     def empty(self, shape: tuple[int, ...], dtype: str, device: int) -> Any:
         return _maker(self, shape, dtype, device)()
@@ -131,7 +135,7 @@ class Torch(Library):
         self.split = torch.Tensor.unsafe_split_with_sizes  # type: ignore[method-assign]
         # torch's compiler allocates with this, in half the time of torch.empty. It knows only the current device.
         guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
-        self._empty_strided = getattr(guards, "_empty_strided_cuda", None)
+        self._empty_strided: _Empty | None = getattr(guards, "_empty_strided_cuda", None)
         self.view = getattr(guards, "_reinterpret_tensor", None)
 
     def owns(self, array: object) -> bool:
@@ -140,13 +144,15 @@ class Torch(Library):
     def stream(self, device: int) -> int:
         return int(self.module.cuda.current_stream(device).cuda_stream)
 
-    def maker(self, shape: Sequence[int], dtype: str, device: int) -> Callable[[], Any]:
+    def dtype(self, name: str) -> object:
+        return getattr(self.module, name)
+
+    def empty_on(self, device: int) -> _Empty:
         torch = self.module
-        if self._empty_strided is None or _device_count(torch) > 1:
-            return functools.partial(
-                torch.empty, shape, dtype=getattr(torch, dtype), device=torch.device("cuda", device)
-            )
-        return functools.partial(self._empty_strided, tuple(shape), contiguous_strides(shape), getattr(torch, dtype))
+        if self._empty_strided is not None and _device_count(torch) == 1:
+            return self._empty_strided
+        place = torch.device("cuda", device)
+        return lambda shape, _, dtype: torch.empty(shape, dtype=dtype, device=place)
 
     def from_host(self, array: Any, device: int) -> Any:
         return self.module.from_numpy(array).cuda(device, non_blocking=True)  # CUDA stages it before returning.
@@ -196,8 +202,8 @@ class CuPy(Library):
     def stream(self, device: int) -> int:
         return int(self.module.cuda.get_current_stream(device).ptr)
 
-    def maker(self, shape: Sequence[int], dtype: str, device: int) -> Callable[[], Any]:
-        def make() -> Any:
+    def empty_on(self, device: int) -> _Empty:
+        def make(shape: tuple[int, ...], _: object, dtype: str) -> Any:
             with self.module.cuda.Device(device):
                 return self.module.empty(shape, dtype)
 
@@ -236,10 +242,10 @@ class Jax(Library):
     def from_host(self, array: Any, device: int) -> Any:
         return self.module.device_put(array, self._place(device))
 
-    def maker(self, shape: Sequence[int], dtype: str, device: int) -> Callable[[], Any]:
+    def empty_on(self, device: int) -> _Empty:
         jax, place = self.module, self._place(device)
 
-        def make() -> Any:
+        def make(shape: tuple[int, ...], _: object, dtype: str) -> Any:
             with self._with_64_bits():
                 return jax.numpy.zeros(shape, dtype, device=place)
 

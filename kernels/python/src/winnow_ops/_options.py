@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import atexit
 import functools
-import itertools
+import marshal
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import _core
 from ._error import Error
 from ._keywords import DetectKeywords, NmsKeywords, unknown_keyword
 from ._values import to_bool, to_class, to_keypoint_shape, to_numbers, to_rows, to_size
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _NMS_NAMES = frozenset(("iou_threshold", *NmsKeywords.__annotations__))
 # With the keywords that only NMS takes, so that the kernels can say why Detect does not.
@@ -24,7 +21,7 @@ _ANNOTATIONS = {**NmsKeywords.__annotations__, **DetectKeywords.__annotations__,
 _BOOLS = frozenset(name for name, annotation in _ANNOTATIONS.items() if "bool" in str(annotation))
 # The kernels have a default for each of these numbers, but take no None.
 _DEFAULTED_NUMBERS = ("iou_threshold", "score_threshold", "sigma")
-_PLAIN_TYPES = frozenset((bool, int, float, str, type(None)))
+_MARSHAL_WITHOUT_REFERENCES = 2  # Later versions write equal values differently if they are shared.
 
 
 def nms_options(iou_threshold: float | None, keywords: Mapping[str, Any]) -> _core.NmsOptions:
@@ -34,12 +31,16 @@ def nms_options(iou_threshold: float | None, keywords: Mapping[str, Any]) -> _co
     return _core.nms_options(fields)
 
 
-def detect_options(layout: str, /, **keywords: Unpack[DetectKeywords]) -> _core.DetectOptions:
-    """Making the options takes as long as a kernel launch, so they are cached where every value is immutable."""
-    values = layout, *keywords.values()
-    is_constant = _PLAIN_TYPES.issuperset(map(type, values)) or all(map(_is_constant, values))
-    options: _core.DetectOptions = (_cached_detect_options if is_constant else _new_detect_options)(layout, **keywords)
-    return options
+def detect_options(layout: str, keywords: Any) -> _core.DetectOptions:
+    """Making the options takes as long as a kernel launch, so they are cached where every value is Python's own.
+
+    As a key, marshal's bytes are quick to make, tell True from 1, and do not change with the caller's lists.
+    """
+    try:
+        key = marshal.dumps((layout, keywords), _MARSHAL_WITHOUT_REFERENCES)
+    except ValueError:
+        key = None
+    return (key and _cached_detect_options(key)) or _core.detect_options(_detect_fields(layout, keywords))
 
 
 def scene_options(layout: str, merge: Mapping[str, Any] | None, keywords: DetectKeywords) -> _core.DetectOptions:
@@ -57,19 +58,19 @@ def fuse_options(weights: Any, keywords: Mapping[str, Any]) -> _core.FuseOptions
     return _core.fuse_options(fields)
 
 
-def _is_constant(value: Any) -> bool:
-    """A tuple may hold only numbers or rows of numbers, since there the cache would take True for 1."""
-    if type(value) is not tuple:
-        return type(value) in _PLAIN_TYPES
-    has_rows = {tuple}.issuperset(map(type, value))
-    return {int, float}.issuperset(map(type, itertools.chain(*value) if has_rows else value))
+@functools.lru_cache(maxsize=256)
+def _cached_detect_options(key: bytes) -> _core.DetectOptions | None:
+    """None if a value is an array or one of NumPy's numbers, which marshal writes as bytes of no type."""
+    layout, keywords = marshal.loads(key)
+    return None if _has_bytes((layout, keywords)) else _core.detect_options(_detect_fields(layout, keywords))
 
 
-def _new_detect_options(layout: str, /, **keywords: Unpack[DetectKeywords]) -> _core.DetectOptions:
-    return _core.detect_options(_detect_fields(layout, keywords))
+def _has_bytes(value: object) -> bool:
+    if isinstance(value, (dict, list, tuple, set, frozenset)):
+        return any(map(_has_bytes, value.items() if isinstance(value, dict) else value))
+    return isinstance(value, bytes)
 
 
-_cached_detect_options: Any = functools.lru_cache(maxsize=256, typed=True)(_new_detect_options)
 atexit.register(_cached_detect_options.cache_clear)  # Or else nanobind reports the cached options as leaks.
 
 
@@ -102,7 +103,7 @@ def _nms_fields(keywords: Mapping[str, Any], names: frozenset[str]) -> dict[str,
     return fields
 
 
-def _detect_fields(layout: str, keywords: DetectKeywords) -> dict[str, Any]:
+def _detect_fields(layout: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
     fields = _nms_fields(keywords, _DETECT_NAMES)
     fields["layout"] = layout
     for keyword in _CONVERSIONS.keys() & fields:

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import enum
-import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
 
 from . import _core, _tracing
 from ._arrays import CPU, device_number, gpu_number, on_host
@@ -16,15 +13,12 @@ from ._gpu import Library, library_on_gpu, torch_for
 from ._heads import detect_input, first_array
 from ._keywords import DetectKeywords, NmsKeywords
 from ._options import detect_options, nms_options
-from ._outputs import Outputs, are_apart
+from ._outputs import allocator, are_apart
 from ._tiles import tiles_of
-from ._values import to_int64, to_keypoint_shape
+from ._values import to_int64
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-#: The shape for one image, and the dtype, of each output that only an option asks for.
-_OptionalOutputs = tuple[tuple[tuple[int, ...], str], ...]
 
 _CHECK_WAITS = "check() raises on the host, which a graph cannot do; return the padded result and check it outside"
 
@@ -58,9 +52,9 @@ class PaddedDetections(NamedTuple):
     classes: Any  #: int64 [B, K]
     truncated: Any  #: bool [B]
     dropped: Any  #: int64 [B]
-    status: Any  #: int32 [B]: a `Status`. An image that is not OK has a count of 0.
+    status: Any  #: int64 [B]: a `Status`. An image that is not OK has a count of 0.
     details: Any  #: int64 [B]: the refused anchor, or the candidates of an image past its capacity.
-    warnings: Any  #: int32 [B]: 0, or a bit for each warning that `check` would give.
+    warnings: Any  #: int64 [B]: 0, or a bit for each warning that `check` would give.
     extras: Any = None  #: With `return_extras`, float32 [B, K, extra].
     keypoints: Any = None  #: With `keypoint_shape`, float32 [B, K, *keypoint_shape].
     masks: Any = None  #: With `prototypes`, uint8 [B, K, height, width].
@@ -82,9 +76,9 @@ class PaddedNmsResult(NamedTuple):
     classes: Any  #: int64 [B, K]: 0 if none were given.
     truncated: Any  #: bool [B]
     dropped: Any  #: int64 [B]
-    status: Any  #: int32 [B]: a `Status`. A frame that is not OK has a count of 0.
+    status: Any  #: int64 [B]: a `Status`. A frame that is not OK has a count of 0.
     details: Any  #: int64 [B]: the refused row, the bad count, or the candidates of a frame past its capacity.
-    warnings: Any  #: int32 [B]: 0, or a bit for each warning that `check` would give.
+    warnings: Any  #: int64 [B]: 0, or a bit for each warning that `check` would give.
     keeper: Any = None  #: With `return_keeper`, int64 [B, N].
     overlap: Any = None  #: With `return_overlap`, float32 [B, N].
 
@@ -118,38 +112,18 @@ def detect_padded(
     if _tracing.active():
         keywords = {"image_wh": image_wh, "transforms": transforms, "capacity": capacity, **options}
         return _tracing.calls.detect_padded(head, layout, scores, priors, prototypes, device, keywords)
-    settings = detect_options(layout, **options)
+    settings = detect_options(layout, options)
     first = first_array(head, layout)
     library = library_on_gpu(first)
     export = on_host if library is None else library.export
     sizes_on_gpu = image_wh is not None and library is not None and library_on_gpu(image_wh) is not None
-    call = _core.PaddedDetect(
+    arguments = (
         detect_input(export, head, layout, scores, priors, prototypes, None if sizes_on_gpu else image_wh, transforms),
         export(image_wh, True) if sizes_on_gpu else None,
         settings,
         None if capacity is None else to_int64(capacity, "capacity"),
     )
-    shape = call.shape()
-    optional = optional_detect_outputs(shape[1], shape[3], shape[4:6], options)
-    return padded_detections(_run(library, first, device, threads, call, shape, optional), options)
-
-
-def optional_detect_outputs(
-    rows: int, extras: int, mask_hw: Sequence[int], options: Mapping[str, Any]
-) -> _OptionalOutputs:
-    wanted: _OptionalOutputs = (((rows, extras), "float32"),) if options.get("return_extras") else ()
-    if (points := options.get("keypoint_shape")) is not None:
-        wanted += (((rows, *to_keypoint_shape(points)), "float32"),)
-    return (*wanted, ((rows, *mask_hw), "uint8")) if options.get("masks") else wanted
-
-
-def padded_detections(outputs: Sequence[Any], options: Mapping[str, Any]) -> PaddedDetections:
-    """The result, from a list of outputs that lacks the optional ones which were not asked for."""
-    if len(outputs) == 10:
-        return PaddedDetections(*outputs)
-    always, rest = outputs[:10], list(outputs[10:])
-    asked = options.get("return_extras"), options.get("keypoint_shape") is not None, options.get("masks")
-    return PaddedDetections(*always, *[rest.pop(0) if each else None for each in asked])
+    return tuple.__new__(PaddedDetections, _run(_core.detect_padded, arguments, library, first, device, threads))
 
 
 def nms_padded(
@@ -181,64 +155,27 @@ def nms_padded(
     export = on_host if library is None else library.export
     arrays = export(boxes), export(scores), None if classes is None else export(classes)
     in_use = None if counts is None else export(counts, True)
-    call = _core.PaddedNms(arrays, in_use, tiles, settings, room)
-    optional = optional_nms_outputs(np.shape(boxes)[1], options)
-    return PaddedNmsResult(*_run(library, boxes, device, threads, call, call.shape(), optional))
-
-
-def optional_nms_outputs(rows: int, options: Mapping[str, Any]) -> _OptionalOutputs:
-    if not options.get("return_keeper"):
-        return ()
-    return (((rows,), "int64"), ((rows,), "float32"))[: 2 if options.get("return_overlap") else 1]
-
-
-def output_types(images: int, rows: int, numbers: int, optional: _OptionalOutputs) -> list[tuple[tuple[int, ...], str]]:
-    """The shape and dtype of each output that is wanted, in the order of the results' fields."""
-    return [
-        ((images,), "int64"),
-        ((images, rows), "int64"),
-        ((images, rows, numbers), "float32"),
-        ((images, rows), "float32"),
-        ((images, rows), "int64"),
-        *(((images,), dtype) for dtype in ("bool", "int64", "int32", "int64", "int32")),
-        *(((images, *shape), dtype) for shape, dtype in optional),
-    ]
+    arguments = arrays, in_use, tiles, settings, room
+    return tuple.__new__(PaddedNmsResult, _run(_core.nms_padded, arguments, library, boxes, device, threads))
 
 
 def _run(
+    call: Callable[..., tuple[Sequence[Any], object]],
+    arguments: tuple[object, ...],
     library: Library | None,
     first: Any,
     device: object,
     threads: int,
-    call: _core.PaddedDetect | _core.PaddedNms,
-    shape: tuple[int, ...],
-    optional: _OptionalOutputs,
 ) -> Sequence[Any]:
+    """The fields of the result, of the kind of the `first` array."""
     if library is not None:
         number = gpu_number(library, first, device)
-        make_workspace, layout = _allocators(library, number, shape, optional, are_apart())
-        workspace = make_workspace()
-        buffers: list[Any] = []
-        place = functools.partial(layout.allocate, buffers)
-        try:
-            call.enqueue(place, library.address(workspace), shape[-1], number, library.stream(number))
-        except BaseException:
-            library.finished(number, ())  # Kernels that were queued before `place` failed still use the workspace.
-            raise
-        return library.finished(number, layout.arrays_in(buffers))
+        # JAX may reuse the workspace as soon as it is dropped, so it is held until the kernels have finished.
+        fields, _workspace = call(*arguments, allocator(library, number, are_apart()), number, library.stream(number))
+        return library.finished(number, fields)
 
     if device_number(device) != CPU:
         raise Error("a padded call runs where its arrays lie; move them to the GPU, or leave device out")
-    outputs = [np.empty(*each) for each in output_types(shape[0], shape[1], shape[2], optional)]
-    call.run([each.ctypes.data for each in outputs], device_number(device, threads))
+    fields, _ = call(*arguments, allocator(None, CPU, True), device_number(device, threads), 0)
     torch = torch_for(type(first))
-    return outputs if torch is None else [torch.module.from_numpy(each) for each in outputs]
-
-
-@functools.lru_cache(maxsize=256)
-def _allocators(
-    library: Library, device: int, shape: tuple[int, ...], optional: _OptionalOutputs, apart: bool
-) -> tuple[Callable[[], Any], Outputs]:
-    """For the workspace, and for the outputs."""
-    types = output_types(shape[0], shape[1], shape[2], optional)
-    return library.maker(shape[-1:], "uint8", device), Outputs(library, device, types, apart)
+    return fields if torch is None else [None if each is None else torch.module.from_numpy(each) for each in fields]

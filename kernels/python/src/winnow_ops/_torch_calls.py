@@ -106,7 +106,9 @@ def detect_padded(
     outputs = operator.default(
         head, layout, scores, sizes, priors, prototypes, **to_operator(DETECT_PADDED, device, keywords)
     )
-    return _padded.padded_detections(outputs, keywords)
+    optional = list(outputs[10:])  # An operator leaves out those that were not asked for.
+    asked = keywords.get("return_extras"), keywords.get("keypoint_shape") is not None, prototypes is not None
+    return _padded.PaddedDetections(*outputs[:10], *[optional.pop(0) if each else None for each in asked])
 
 
 def reduce(x: Any, op: str, device: object, keywords: Mapping[str, Any]) -> Any:

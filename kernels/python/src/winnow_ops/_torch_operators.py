@@ -1,6 +1,6 @@
 """Registers the operators of torch's namespace `winnow`. Each calls a public function, on real tensors.
 
-Saved programs hold these names and schemas: add keywords, but change nothing that is there.
+Saved programs hold these names, schemas and the outputs' dtypes: add keywords, but change nothing that is there.
 """
 
 from __future__ import annotations

@@ -19,7 +19,7 @@ from ._gpu import NATIVE_DTYPES
 from ._heads import detect_input, first_array
 from ._nms import kept_rows
 from ._options import detect_options, nms_options
-from ._padded import optional_detect_outputs, optional_nms_outputs, output_types
+from ._padded import PaddedDetections, PaddedNmsResult
 from ._tiles import tiles_of
 
 
@@ -42,9 +42,10 @@ def nms_padded(
     tiles = tiles_of(tile_offsets, tile_rows) if has_tiles else []
     settings = nms_options(options.pop("iou_threshold", None), options)
     arrays = _stand_in(boxes), _stand_in(scores), _stand_in(classes)
-    numbers = _core.PaddedNms(arrays, _stand_in(counts), tiles, settings, capacity).shape()[2]
-    optional = optional_nms_outputs(boxes.shape[1], options)
-    return _padded(boxes, output_types(boxes.shape[0], keywords["max_output"], numbers, optional))
+    types, _ = _core.nms_padded(arrays, _stand_in(counts), tiles, settings, capacity, _describer(), None, 0)
+    by_row = boxes.shape[:2]
+    sizes = (boxes.shape[0], keywords["max_output"])
+    return _padded(boxes, PaddedNmsResult(*types), sizes, keeper=by_row, overlap=by_row)
 
 
 def detect_padded(
@@ -56,8 +57,10 @@ def detect_padded(
     given = detect_input(
         lambda each, *_: _stand_in(each), head, layout, scores, priors, prototypes, image_wh, transforms
     )
-    call = _core.PaddedDetect(given, _stand_in(sizes), detect_options(layout, **options), capacity)
-    images, rows, numbers, extras, *_ = call.shape()
+    settings = detect_options(layout, options)
+    fields, _ = _core.detect_padded(given, _stand_in(sizes), settings, capacity, _describer(), None, 0)
+    types = PaddedDetections(*fields)
+    (images, rows), _ = types.indices
     first = first_array(head, layout)
     if options.get("return_extras"):
         # The number of extras follows from the channels, so this graph holds only for as many.
@@ -69,8 +72,7 @@ def detect_padded(
         images = sizes.shape[0]
     rows = keywords.get("max_output", rows)
     mask_wh = keywords.get("image_wh", [keywords.get("network_wh", ())])[0]
-    optional = optional_detect_outputs(rows, extras, mask_wh[::-1], options)
-    return _padded(first, output_types(images, rows, numbers, optional))
+    return _padded(first, types, (images, rows), masks=(images, rows, *mask_wh[::-1]))
 
 
 def reduce(x: Any, op: str, /, *, axis: int | None = None, k: Any = None, device: object = None) -> list[Any]:
@@ -87,8 +89,23 @@ def reduce(x: Any, op: str, /, *, axis: int | None = None, k: Any = None, device
     return [x.new_empty(shape, dtype=dtype) for dtype in dtypes]
 
 
-def _padded(like: Any, types: Sequence[tuple[tuple[int, ...], str]]) -> list[Any]:
-    return [like.new_empty(shape, dtype=getattr(torch, dtype)) for shape, dtype in types]
+def _describer() -> _core.Allocator:
+    """It gives a shape and a dtype in place of each array."""
+    dtypes = [getattr(torch, name) for name in _core.OUTPUT_DTYPES]
+    return _core.Allocator(lambda shape, _, dtype: (shape, dtype), lambda _: 0, None, dtypes)
+
+
+def _padded(
+    like: Any, types: PaddedDetections | PaddedNmsResult, sizes: Sequence[Any], **own_sizes: Sequence[Any]
+) -> list[Any]:
+    """A tensor for each of the example's outputs, whose first axes have the symbolic `sizes`, or its own."""
+    outputs = []
+    for name, described in types._asdict().items():
+        if described is not None:
+            shape, dtype = described
+            leading = own_sizes.get(name, sizes)[: len(shape)]
+            outputs.append(like.new_empty((*leading, *shape[len(leading) :]), dtype=dtype))
+    return outputs
 
 
 def _example(value: Any, unknown: int = 1) -> Any:
