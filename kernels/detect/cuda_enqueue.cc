@@ -9,8 +9,7 @@ namespace decoding {
 
 void enqueue(const Plans& plans, uint32_t* stop, cuda::Queue& queue) {
   const cuda::Start start = cuda::device_traits().earliest_start;
-  queue.launched(launch_prepare(plans.detect, queue.stream()));
-  queue.launched(launch_select(plans.detect, queue.stream(), start));
+  queue.launched(launch_select(plans.detect, queue.stream()));
   if (plans.detect.trims) queue.launched(launch_trim(plans.detect, queue.stream(), start));
   suppression::enqueue(plans.nms, {nullptr, stop, nullptr}, queue);
   queue.launched(launch_finish(plans.detect, queue.stream(), start));

@@ -10,8 +10,7 @@ namespace winnow::decoding {
 /// `stop` may be null.
 void enqueue(const Plans& plans, uint32_t* stop, cuda::Queue& queue);
 
-cudaError_t launch_prepare(const Plan& plan, cudaStream_t stream);
-cudaError_t launch_select(const Plan& plan, cudaStream_t stream, cuda::Start start);
+cudaError_t launch_select(const Plan& plan, cudaStream_t stream);
 cudaError_t launch_trim(const Plan& plan, cudaStream_t stream, cuda::Start start);
 cudaError_t launch_finish(const Plan& plan, cudaStream_t stream, cuda::Start start);
 cudaError_t launch_join(const Joining& joining, cudaStream_t stream);

@@ -1,17 +1,16 @@
-// From a head to each image's candidates: the kernels `prepare` and `select`.
+// From a head to each image's candidates: the kernel `select`.
 
 #include "cuda/atomics.cuh"
 #include "cuda/block.cuh"
 #include "detect/box_coding.h"
 #include "detect/cuda_launch.h"
+#include "detect/cuda_prepare.cuh"
 #include "nms/cuda_intake.cuh"
 
 namespace winnow::decoding {
 namespace {
 
 using namespace cuda;
-
-constexpr uint32_t kPrepareThreads = 128;
 
 // Tuning: the loads that a thread of select has in flight.
 constexpr uint32_t kVectorsAtOnce = 20;
@@ -20,24 +19,6 @@ constexpr uint32_t kScoresAtOnce = 16;
 // A word of `block_sums` is 0 until its block has counted. It then holds one of these flags and a count.
 constexpr uint64_t kOwnCount = uint64_t{1} << 62;
 constexpr uint64_t kRunningCount = uint64_t{1} << 63;  ///< Of the block and all its image's blocks before it.
-
-/// A thread for each block of select, of which every image has at least one.
-__global__ void __launch_bounds__(kPrepareThreads) prepare(const __grid_constant__ Plan plan) {
-  let_next_kernel_start();
-  const uint32_t index = blockIdx.x * kPrepareThreads + threadIdx.x;
-  if (index == 0) plan.intake.control->reset();
-  if (index < plan.block_count) plan.block_sums[index] = 0;
-  if (index >= plan.image_count) return;
-  const Part& part = plan.part_of(index, &Part::first_image);
-  const Candidates candidates = part.candidates_of(index - part.first_image);
-  suppression::Frame frame = part.frame.nth(index - part.first_image, part.most_kept);
-  candidates.point(frame.input);
-  frame.summary = plan.summaries + index;
-  frame.input.rows = 0;
-  frame.first_chunk = suppression::kNone;
-  plan.intake.frames[index] = frame;
-  plan.states[index] = {0, kNoRefusal, false, 0, kNoRefusal};
-}
 
 /// For one warp: the candidates of an image's blocks before `block`. It waits for them, which is safe because blocks
 /// start in the order of their numbers, as CUB's scans also assume.
@@ -120,8 +101,8 @@ struct Choice {
   float score;
 };
 
-/// Each thread decodes one anchor. Nearly all of the time goes to the first reading of the scores, which waits for
-/// nothing.
+/// After the block that prepares, each thread decodes one anchor. Nearly all of the time goes to the first reading of
+/// the scores, which waits for nothing.
 __global__ void __launch_bounds__(kAnchorsPerBlock, 2) select(const __grid_constant__ Plan plan) {
   __shared__ uint32_t warp_counts[kAnchorsPerBlock / kWarp];
   __shared__ uint64_t first_row;
@@ -130,11 +111,18 @@ __global__ void __launch_bounds__(kAnchorsPerBlock, 2) select(const __grid_const
   Part& part = shared_part.value();
   Head& head = part.images.first;  // The block has its own copy, and turns it into the level that it reads.
   let_next_kernel_start();
+  if (blockIdx.x == 0) return prepare(plan);
+  const uint32_t block_in_plan = blockIdx.x - 1;
+  if (block_in_plan == plan.block_count) {
+    Admission admission(plan);
+    admission.await();
+    return admission.close();
+  }
   group_bits[threadIdx.x] = 0;
-  copy_in_block(plan.part_of(blockIdx.x, &Part::first_block), part);
+  copy_in_block(plan.part_of(block_in_plan, &Part::first_block), part);
   __syncthreads();
-  const uint32_t within = (blockIdx.x - part.first_block) / part.blocks_each;
-  const uint32_t block = (blockIdx.x - part.first_block) % part.blocks_each;
+  const uint32_t within = (block_in_plan - part.first_block) / part.blocks_each;
+  const uint32_t block = (block_in_plan - part.first_block) % part.blocks_each;
   uint32_t level = 0;
   uint32_t block_in_level = block;
   for (; block_in_level >= blocks_for(part.images.level_anchors[level]); ++level)
@@ -146,6 +134,7 @@ __global__ void __launch_bounds__(kAnchorsPerBlock, 2) select(const __grid_const
     return rule_out_background(head, values, block_in_level * kAnchorsPerBlock, group_bits);
   });
   __syncthreads();
+  Admission admission(plan);
   const uint32_t shift = group_shift(head.columns.classes);
   const bool has_logits = head.activation != Activation::kNone && !std::isnan(head.stored_floor);
   const LabelGroups groups = anchor >= head.level.anchors ? LabelGroups{0}
@@ -165,9 +154,9 @@ __global__ void __launch_bounds__(kAnchorsPerBlock, 2) select(const __grid_const
   const DecodedBox box = found > 0 ? decode_box(head, anchor) : DecodedBox{};
   const BlockSum sum = block_sum<kAnchorsPerBlock / kWarp>(found, warp_counts);
 
-  await_previous_kernel();
+  admission.await();
   const uint32_t image = part.first_image + within;
-  uint64_t* sums = plan.block_sums + (blockIdx.x - block);
+  uint64_t* sums = plan.block_sums + (block_in_plan - block);
   const bool is_last = block + 1 == part.blocks_each;
   if (threadIdx.x == 0) store_live(sums[block], kOwnCount | sum.total);
   if (sum.total == 0 && !is_last) return;
@@ -205,12 +194,8 @@ __global__ void __launch_bounds__(kAnchorsPerBlock, 2) select(const __grid_const
 
 }  // namespace
 
-cudaError_t launch_prepare(const Plan& plan, cudaStream_t stream) {
-  return launch_kernel(prepare, divide_up(plan.block_count, kPrepareThreads), kPrepareThreads, stream, plan);
-}
-
-cudaError_t launch_select(const Plan& plan, cudaStream_t stream, Start start) {
-  return launch_kernel(select, plan.block_count, kAnchorsPerBlock, stream, plan, start);
+cudaError_t launch_select(const Plan& plan, cudaStream_t stream) {
+  return launch_kernel(select, plan.block_count + kServingBlocks, kAnchorsPerBlock, stream, plan);
 }
 
 }  // namespace winnow::decoding

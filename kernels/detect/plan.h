@@ -2,8 +2,7 @@
 
 // The arguments of the Detect kernels. They run in this order, and no count goes back to the host in between:
 //
-//   prepare   zeroes the counters, and describes each image's frame to NMS
-//   select    decodes the head, and writes each image's candidates in the order of their anchors
+//   select    prepares the workspace, decodes the head, and writes each image's candidates in anchor order
 //   trim      only with `max_candidates`: cuts an image that is past its capacity down to its best candidates
 //   NMS       the phases of an unsized plan of nms/plan.h, which have work only if an image has many candidates
 //   finish    suppresses a small frame, looks up what was kept, maps it to the source image, and reports
@@ -16,6 +15,7 @@
 namespace winnow::decoding {
 
 inline constexpr uint32_t kAnchorsPerBlock = 256;
+inline constexpr uint32_t kServingBlocks = 2;  ///< The first and last of select, which decode nothing.
 inline constexpr uint64_t kNoRefusal = UINT64_MAX;
 
 /// The blocks of `select` for one level of one image.
@@ -75,7 +75,7 @@ struct Plan {
   uint32_t part_count, image_count, block_count;
   bool trims;
   bool copies_columns;   ///< A part has extras or keypoints.
-  uint64_t* block_sums;  ///< A word for each block of select.
+  uint64_t* block_sums;  ///< A word for each block of select that decodes.
   ImageState* states;
   suppression::Summary* summaries;
   suppression::Intake intake;

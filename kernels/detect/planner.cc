@@ -31,7 +31,7 @@ Plans plan_parts(std::span<const PartTask> tasks, NmsStrategy strategy, MemoryPl
                                  .scores = memory.take<float>(task.count * most_kept)};
     size_t blocks_each = 0;
     for (const Level& level : request.levels()) blocks_each += blocks_for(level.anchors);
-    if (plan.block_count + task.count * blocks_each > INT32_MAX)
+    if (plan.block_count + task.count * blocks_each + kServingBlocks > INT32_MAX)
       throw Error(Code::kResourceExhausted, "the heads have too many anchors for one launch");
     parts.push_back({.images = images,
                      .first_in_call = static_cast<uint32_t>(task.first),

@@ -104,6 +104,24 @@ TEST(Graphs, TwoOnTwoStreamsFollowTheirChangingInputs) {
   }
 }
 
+/// All calls of a process tell their blocks that the workspace is ready through one table (detect/cuda_prepare.cuh).
+TEST(Graphs, ManyAtOnceEachWaitForTheirOwnWorkspace) {
+  WINNOW_NEEDS_GPU();
+  Random random(2);
+  std::vector<CapturedDetect> all(40);
+  for (const int64_t rarity : {8, 100}) {
+    for (CapturedDetect& each : all) each.refill(random, rarity);
+    for (int replay = 0; replay < 4; ++replay) {  // More calls in all than the table has entries.
+      for (const CapturedDetect& each : all) {
+        const Workspace& workspace = each.call.workspace;
+        ASSERT_EQ(cudaMemsetAsync(workspace.data, 0x55 * replay, workspace.bytes, each.graph.stream), cudaSuccess);
+        each.graph.launch();
+      }
+    }
+    for (const CapturedDetect& each : all) each.expect_right();
+  }
+}
+
 TEST(Graphs, CountsMayChangeBetweenReplays) {
   WINNOW_NEEDS_GPU();
   Random random(2);
