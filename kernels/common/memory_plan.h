@@ -11,8 +11,8 @@
 
 namespace winnow {
 
-/// Gives a planner addresses on the device, which it never touches. A planner runs twice: with an empty one of these,
-/// to learn the sizes, and then with memory.
+/// Gives a planner addresses on the device, which it never touches. It must be able to run twice: once to learn the
+/// sizes, and again when there is memory.
 class MemoryPlan {
  public:
   MemoryPlan() = default;

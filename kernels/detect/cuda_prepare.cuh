@@ -11,7 +11,7 @@ namespace winnow::decoding {
 namespace {
 
 /// The `block_sums` of each running select that is prepared, or 0. A GPU runs at most 128 kernels at once, so there is
-/// always room. Each thread of a block watches one entry.
+/// always room; and calls that overlap never share a workspace. Each thread of a block watches one entry.
 __device__ unsigned long long prepared_plans[kAnchorsPerBlock];
 
 __device__ unsigned long long key_of(const Plan& plan) { return reinterpret_cast<uintptr_t>(plan.block_sums); }
@@ -40,13 +40,13 @@ __device__ __noinline__ void prepare(const Plan& plan) {
 /// How each of the other blocks waits for the first, which has started before it.
 class Admission {
  public:
-  /// It looks at once, so that other work can hide the time that this takes.
+  /// Starts reading the table, so that the work before `await` hides that delay.
   __device__ explicit Admission(const Plan& plan) : plan_(plan), seen_(cuda::load_live(entry())) {}
 
-  /// For the whole block. The thread that sees the plan reads it again, to order what follows after the preparing.
+  /// For the whole block.
   __device__ void await() {
     while (true) {
-      if (sees_plan()) cuda::DeviceAtomic<unsigned long long>(entry()).load(cuda::memory_order_acquire);
+      if (sees_plan()) ::cuda::atomic_thread_fence(cuda::memory_order_acquire, ::cuda::thread_scope_device);
       if (__syncthreads_or(sees_plan()) != 0) return;
       seen_ = cuda::load_live(entry());
     }
@@ -58,7 +58,7 @@ class Admission {
       while (cuda::load_live(plan_.block_sums[block]) == 0) continue;
     }
     __syncthreads();
-    if (sees_plan()) cuda::store_live(entry(), 0ULL);
+    if (sees_plan()) atomicCAS(&entry(), key_of(plan_), 0);
   }
 
  private:

@@ -118,8 +118,8 @@ nb::tuple detect_to_host(const PythonInput& given, const DetectOptions& options,
       counts);
 }
 
-/// Gives the same, with the pixels of dense masks in place of the tiles, and with the shape of an image's dense masks
-/// in place of them.
+/// Gives boxes, scores, classes, indices, extras, keypoints and the pixels of dense masks for all images together; and
+/// for each image its count, truncated, dropped, and masks or None. Dense masks are there only as their shape.
 nb::tuple detect_device(const PythonInput& given, const DetectOptions& options, const Allocator& allocator, int device,
                         uintptr_t stream) {
   const DetectInput input = input_of(given);
@@ -139,12 +139,16 @@ nb::tuple detect_device(const PythonInput& given, const DetectOptions& options, 
     outputs.allocate();
     return at;
   };
+  std::vector<PlacedImage> placed = interruptibly([&](const StopCheck& stop) {
+    auto* const queue = pointer<CUstream_st>(stream);
+    auto images = detect_on_device(*Lease<CudaContext>(device), {&input, &options}, make_room, queue, stop);
+    if (allocator.needs_wait) synchronize(device, queue);
+    return images;
+  });
+
   nb::list counts;
   Warner warn;
-  for (PlacedImage& image : interruptibly([&](const StopCheck& stop) {
-         return detect_on_device(*Lease<CudaContext>(device), {&input, &options}, make_room,
-                                 pointer<CUstream_st>(stream), stop);
-       })) {
+  for (PlacedImage& image : placed) {
     warn(image.warnings, counts.size());
     const auto mask_shape = [&, index = counts.size()] {
       return nb::make_tuple(image.kept, shape.mask_sizes[index].height, shape.mask_sizes[index].width);

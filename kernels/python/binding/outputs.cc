@@ -29,7 +29,7 @@ Allocator::Layout layout_of(const Extents& extents) {
 
 }  // namespace
 
-/// A copy, since another thread may run while the library has it.
+/// Returns a copy: `empty` and `view` may release the GIL, and another call may then replace the entry.
 Allocator::Layout Outputs::next_layout(const Extents& extents) {
   Allocator::Layout& recent = allocator_.recent.at(arrays_made_++);
   if (recent.extents != extents) recent = layout_of(extents);
@@ -89,8 +89,8 @@ nb::tuple Outputs::arrays() {
 void bind_outputs(nb::module_& module) {
   module.attr("OUTPUT_DTYPES") = nb::make_tuple("bool", "uint8", "int64", "float32");
   nb::class_<Allocator>(module, "Allocator")
-      .def(nb::init<nb::object, nb::object, nb::object, std::array<nb::object, kElements>>(), nb::arg(), nb::arg(),
-           nb::arg().none(), nb::arg());
+      .def(nb::init<nb::object, nb::object, nb::object, std::array<nb::object, kElements>, bool>(), nb::arg(),
+           nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
 }
 
 }  // namespace winnow::python

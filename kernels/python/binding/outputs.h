@@ -45,6 +45,9 @@ struct Allocator {
   /// `view(buffer, shape, strides, start)` is a piece of a flat array. If it is None, each array is allocated alone.
   nb::object view;
   std::array<nb::object, kElements> dtypes;
+  /// The library may reuse a dropped array while the stream has work, so a call must wait before it lets go of its
+  /// workspace and of inputs that were converted for it.
+  bool needs_wait;
   /// Those of the last call's arrays, in the order of their making. The next call's are most often the same.
   mutable std::array<Layout, kMostArrays> recent{};
 };

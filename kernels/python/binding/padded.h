@@ -7,8 +7,8 @@
 
 namespace winnow::python {
 
-/// Runs a padded task, and gives the fields of its Python result, and the workspace. Without a device, it only checks
-/// the task and makes the outputs. `add_optional(outputs, addresses, shape)` adds the fields that options ask for.
+/// Runs a padded task, and gives the fields of its Python result. Without a device, it only checks the task and makes
+/// the outputs. `add_optional(outputs, addresses, shape)` adds the fields that options ask for.
 template <auto kRunOnCpu, class Task, class AddOptional>
 nb::tuple run_padded(const Task& task, const Allocator& allocator, std::optional<int> device, uintptr_t stream,
                      AddOptional add_optional) {
@@ -30,15 +30,16 @@ nb::tuple run_padded(const Task& task, const Allocator& allocator, std::optional
   add_optional(outputs, at, shape);
   outputs.allocate();
 
-  nb::object workspace = nb::none();
   if (device && is_cpu(*device)) {
     interruptibly([&](const StopCheck& stop) { kRunOnCpu(*Lease<CpuContext>(*device), task, at, stop); });
   } else if (device) {
+    nb::object workspace;
     const uintptr_t address = outputs.make(Element::kUInt8, {1, {shape.workspace_bytes}}, workspace);
     const nb::gil_scoped_release released;
     enqueue(task, at, {pointer<void>(address), shape.workspace_bytes, device}, pointer<CUstream_st>(stream));
+    if (allocator.needs_wait) synchronize(*device, pointer<CUstream_st>(stream));
   }
-  return nb::make_tuple(outputs.arrays(), workspace);
+  return outputs.arrays();
 }
 
 }  // namespace winnow::python

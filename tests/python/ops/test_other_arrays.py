@@ -79,6 +79,18 @@ def test_jax_while_its_input_is_still_being_made(jax, rows, name):
     assert_same(CALLS[name](x), CALLS[name](rows), jax.Array, np.asarray)
 
 
+def test_jax_gets_no_memory_back_that_kernels_still_use(jax, cuda_torch, rows, monkeypatch):
+    """The binding drops its workspace and converted inputs on returning, which is before `finished`."""
+    x, was_idle = jax.numpy.asarray(rows), []
+    monkeypatch.setattr(
+        winnow_ops._gpu.Jax, "finished", lambda *_: was_idle.append(cuda_torch.cuda.default_stream().query()) or ()
+    )
+    for _ in range(2):  # The first call compiles, which would outlast the sleep.
+        cuda_torch.cuda._sleep(200_000_000)
+        CALLS["nms_padded"](x)
+    assert was_idle == [True, True]
+
+
 def test_jax_gives_64_bits_only_where_they_are_on(jax, rows):
     x = jax.numpy.asarray(rows)
     assert CALLS["nms"](x)[0].dtype == np.int32

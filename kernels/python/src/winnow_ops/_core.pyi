@@ -15,6 +15,7 @@ class Allocator:
         address: Callable[[Any], int],
         view: Callable[[Any, tuple[int, ...], tuple[int, ...], int], Any] | None,
         dtypes: Sequence[object],
+        needs_wait: bool,
         /,
     ) -> None: ...
 
@@ -74,7 +75,7 @@ def detect_padded(
     device: int | None,
     stream: int,
     /,
-) -> tuple[Sequence[Any], object]: ...
+) -> Sequence[Any]: ...
 def nms_padded(
     arrays: tuple[object, object, object],
     counts: object,
@@ -85,7 +86,7 @@ def nms_padded(
     device: int | None,
     stream: int,
     /,
-) -> tuple[Sequence[Any], object]: ...
+) -> Sequence[Any]: ...
 
 class ReducePlan:
     def __init__(self, shape: Sequence[int], dtype: str, options: ReduceOptions, /) -> None: ...

@@ -36,6 +36,8 @@ class Library:
     module: Any
     #: `view(buffer, shape, strides, start)` is a piece of a flat array. None unless that is cheaper than allocating.
     view: Callable[[Any, tuple[int, ...], tuple[int, ...], int], Any] | None = None
+    #: Whether the memory of a dropped array is safe from reuse until the work on `stream` has passed.
+    frees_in_order = True
 
     def owns(self, array: object) -> bool:
         raise NotImplementedError
@@ -224,6 +226,7 @@ class Jax(Library):
     """JAX shows nobody its stream. So the work goes on the default one, and ends before JAX sees its results."""
 
     name = "JAX arrays on a GPU"
+    frees_in_order = False
 
     def __init__(self) -> None:
         jax = self.module = sys.modules["jax"]

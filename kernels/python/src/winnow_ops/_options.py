@@ -60,15 +60,15 @@ def fuse_options(weights: Any, keywords: Mapping[str, Any]) -> _core.FuseOptions
 
 @functools.lru_cache(maxsize=256)
 def _cached_detect_options(key: bytes) -> _core.DetectOptions | None:
-    """None if a value is an array or one of NumPy's numbers, which marshal writes as bytes of no type."""
     layout, keywords = marshal.loads(key)
-    return None if _has_bytes((layout, keywords)) else _core.detect_options(_detect_fields(layout, keywords))
+    return _core.detect_options(_detect_fields(layout, keywords)) if _is_intact((layout, keywords)) else None
 
 
-def _has_bytes(value: object) -> bool:
-    if isinstance(value, (dict, list, tuple, set, frozenset)):
-        return any(map(_has_bytes, value.items() if isinstance(value, dict) else value))
-    return isinstance(value, bytes)
+def _is_intact(value: object) -> bool:
+    """marshal reorders sets, and turns arrays and NumPy's numbers into bytes of no type."""
+    if isinstance(value, (dict, list, tuple)):
+        return all(map(_is_intact, value.items() if isinstance(value, dict) else value))
+    return not isinstance(value, (bytes, set, frozenset))
 
 
 atexit.register(_cached_detect_options.cache_clear)  # Or else nanobind reports the cached options as leaks.

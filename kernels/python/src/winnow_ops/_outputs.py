@@ -30,11 +30,13 @@ def with_outputs_apart(function: Callable[..., Any], /, *arguments: Any, **keywo
 def allocator(library: Library | None, device: int, apart: bool) -> _core.Allocator:
     """Without a library, of NumPy arrays. Unless they are `apart`, outputs of one dtype may share their storage."""
     if library is None:
-        return _core.Allocator(
-            lambda shape, _, dtype: np.empty(shape, dtype), lambda array: array.ctypes.data, None, _core.OUTPUT_DTYPES
-        )
-    dtypes = [*map(library.dtype, _core.OUTPUT_DTYPES)]
-    return _core.Allocator(library.empty_on(device), library.address, None if apart else library.view, dtypes)
+        return _core.Allocator(_empty_on_host, lambda array: array.ctypes.data, None, _core.OUTPUT_DTYPES, False)
+    view, dtypes = None if apart else library.view, [*map(library.dtype, _core.OUTPUT_DTYPES)]
+    return _core.Allocator(library.empty_on(device), library.address, view, dtypes, not library.frees_in_order)
+
+
+def _empty_on_host(shape: tuple[int, ...], _strides: object, dtype: str) -> Any:
+    return np.empty(shape, dtype)
 
 
 atexit.register(allocator.cache_clear)  # Or else nanobind reports the cached allocators as leaks.

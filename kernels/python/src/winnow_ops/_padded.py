@@ -160,7 +160,7 @@ def nms_padded(
 
 
 def _run(
-    call: Callable[..., tuple[Sequence[Any], object]],
+    call: Callable[..., Sequence[Any]],
     arguments: tuple[object, ...],
     library: Library | None,
     first: Any,
@@ -170,12 +170,11 @@ def _run(
     """The fields of the result, of the kind of the `first` array."""
     if library is not None:
         number = gpu_number(library, first, device)
-        # JAX may reuse the workspace as soon as it is dropped, so it is held until the kernels have finished.
-        fields, _workspace = call(*arguments, allocator(library, number, are_apart()), number, library.stream(number))
+        fields = call(*arguments, allocator(library, number, are_apart()), number, library.stream(number))
         return library.finished(number, fields)
 
     if device_number(device) != CPU:
         raise Error("a padded call runs where its arrays lie; move them to the GPU, or leave device out")
-    fields, _ = call(*arguments, allocator(None, CPU, True), device_number(device, threads), 0)
+    fields = call(*arguments, allocator(None, CPU, True), device_number(device, threads), 0)
     torch = torch_for(type(first))
     return fields if torch is None else [None if each is None else torch.module.from_numpy(each) for each in fields]

@@ -42,7 +42,7 @@ def nms_padded(
     tiles = tiles_of(tile_offsets, tile_rows) if has_tiles else []
     settings = nms_options(options.pop("iou_threshold", None), options)
     arrays = _stand_in(boxes), _stand_in(scores), _stand_in(classes)
-    types, _ = _core.nms_padded(arrays, _stand_in(counts), tiles, settings, capacity, _describer(), None, 0)
+    types = _core.nms_padded(arrays, _stand_in(counts), tiles, settings, capacity, _describer(), None, 0)
     by_row = boxes.shape[:2]
     sizes = (boxes.shape[0], keywords["max_output"])
     return _padded(boxes, PaddedNmsResult(*types), sizes, keeper=by_row, overlap=by_row)
@@ -58,7 +58,7 @@ def detect_padded(
         lambda each, *_: _stand_in(each), head, layout, scores, priors, prototypes, image_wh, transforms
     )
     settings = detect_options(layout, options)
-    fields, _ = _core.detect_padded(given, _stand_in(sizes), settings, capacity, _describer(), None, 0)
+    fields = _core.detect_padded(given, _stand_in(sizes), settings, capacity, _describer(), None, 0)
     types = PaddedDetections(*fields)
     (images, rows), _ = types.indices
     first = first_array(head, layout)
@@ -92,7 +92,7 @@ def reduce(x: Any, op: str, /, *, axis: int | None = None, k: Any = None, device
 def _describer() -> _core.Allocator:
     """It gives a shape and a dtype in place of each array."""
     dtypes = [getattr(torch, name) for name in _core.OUTPUT_DTYPES]
-    return _core.Allocator(lambda shape, _, dtype: (shape, dtype), lambda _: 0, None, dtypes)
+    return _core.Allocator(lambda shape, _, dtype: (shape, dtype), lambda _: 0, None, dtypes, False)
 
 
 def _padded(
