@@ -17,7 +17,7 @@
 // glibc either unmaps each large message, whose pages then fault in anew, or keeps them for ever. This reuses free
 // memory for a few seconds and then unmaps it, so that it also leaves a cap on the address space.
 const char* malloc_conf =
-    "background_thread:true,max_background_threads:1,dirty_decay_ms:4000,retain:false,"
+    "background_thread:true,max_background_threads:1,dirty_decay_ms:4000,retain:false,dss:disabled,"
     // Large blocks are as reusable as others, and may be split for the next message's pieces.
     "oversize_threshold:0,lg_extent_max_active_fit:20,"
     // A thread keeps a few blocks of the size that gRPC reads into, and does not tidy its cache after every one.
@@ -68,11 +68,19 @@ bool unmap_counted(extent_hooks_t* /*ours*/, void* address, size_t bytes, bool c
   return declined;
 }
 
+/// Agrees, as the usual hook does with dss disabled. That one also sets up a thread which has only freed so far, and in
+/// jemalloc 5.3.0 this takes a lock that the thread already holds.
+bool allow_merge(extent_hooks_t* /*ours*/, void* /*first*/, size_t /*first_bytes*/, void* /*second*/,
+                 size_t /*second_bytes*/, bool /*committed*/, unsigned /*arena*/) {
+  return false;  // No error.
+}
+
 void count_mappings() {
   usual_hooks = setting<extent_hooks_t*>("arena.0.extent_hooks");
   static extent_hooks_t hooks = *usual_hooks;
   hooks.alloc = map_counted;
   hooks.dalloc = unmap_counted;
+  hooks.merge = allow_merge;
   set_for_each_arena("extent_hooks", &hooks);
 }
 

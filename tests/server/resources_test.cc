@@ -1,9 +1,12 @@
 // What the server does about its sockets and its cap on memory.
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <fstream>
+#include <thread>
 
+#include "allocator.h"
 #include "memory.h"
 #include "server/fakes.h"
 #include "server/running.h"
@@ -57,6 +60,22 @@ TEST(Cgroups, TheLowestLimitOnTheWayUpCounts) {
   write("sys/fs/cgroup/memory/memory.limit_in_bytes", "7000");
   EXPECT_EQ(server::cgroup_memory_limit(root), 7000);
   std::filesystem::remove_all(root);
+}
+
+/// Frees neighbouring blocks, each on a new thread, as a polling thread may do before it has ever allocated.
+[[noreturn]] void free_on_new_threads_under_a_cap() {
+  alarm(120);  // Ends a deadlock.
+  server::slow_growth_after(int64_t{1} << 40);
+  std::vector<std::vector<char>> blocks(64, std::vector<char>(size_t{256} << 10));
+  blocks.clear();  // They leave one free run, from which the next are cut side by side.
+  blocks.resize(64, std::vector<char>(size_t{256} << 10));
+  for (std::vector<char>& block : blocks) std::thread([&block] { block = std::vector<char>(); }).join();
+  std::_Exit(EXIT_SUCCESS);
+}
+
+TEST(MemoryCap, AThreadMayFreeBeforeItHasAllocated) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(free_on_new_threads_under_a_cap(), ::testing::ExitedWithCode(EXIT_SUCCESS), "");
 }
 
 }  // namespace
