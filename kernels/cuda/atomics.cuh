@@ -39,6 +39,15 @@ __device__ void store_live(T& word, T value) {
   }
 }
 
+/// Makes this thread's earlier `load_live`s acquire. libcu++'s fence would release too, which takes far longer.
+__device__ inline void acquire_fence() {
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  asm volatile("fence.acquire.gpu;" ::: "memory");
+#else
+  ::cuda::atomic_thread_fence(memory_order_acquire, ::cuda::thread_scope_device);
+#endif
+}
+
 /// Reads `Signals::stop`, which may be null. Each read crosses the bus, so kernels ask rarely.
 __device__ inline bool host_wants_stop(uint32_t* stop) {
   return stop != nullptr && SystemAtomic<uint32_t>(*stop).load(memory_order_relaxed) != 0;

@@ -43,10 +43,15 @@ class Admission {
   /// Starts reading the table, so that the work before `await` hides that delay.
   __device__ explicit Admission(const Plan& plan) : plan_(plan), seen_(cuda::load_live(entry())) {}
 
+  /// A barrier. If the first reading came too early, it starts another.
+  __device__ void synchronize() {
+    if (__syncthreads_or(sees_plan()) == 0) seen_ = cuda::load_live(entry());
+  }
+
   /// For the whole block.
   __device__ void await() {
     while (true) {
-      if (sees_plan()) ::cuda::atomic_thread_fence(cuda::memory_order_acquire, ::cuda::thread_scope_device);
+      if (sees_plan()) cuda::acquire_fence();
       if (__syncthreads_or(sees_plan()) != 0) return;
       seen_ = cuda::load_live(entry());
     }

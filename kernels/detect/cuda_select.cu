@@ -113,8 +113,8 @@ __global__ void __launch_bounds__(kAnchorsPerBlock, 2) select(const __grid_const
   let_next_kernel_start();
   if (blockIdx.x == 0) return prepare(plan);
   const uint32_t block_in_plan = blockIdx.x - 1;
+  Admission admission(plan);
   if (block_in_plan == plan.block_count) {
-    Admission admission(plan);
     admission.await();
     return admission.close();
   }
@@ -133,8 +133,7 @@ __global__ void __launch_bounds__(kAnchorsPerBlock, 2) select(const __grid_const
   const bool is_narrowed = head.level.scores.with_values([&](const auto& values) {
     return rule_out_background(head, values, block_in_level * kAnchorsPerBlock, group_bits);
   });
-  __syncthreads();
-  Admission admission(plan);
+  admission.synchronize();
   const uint32_t shift = group_shift(head.columns.classes);
   const bool has_logits = head.activation != Activation::kNone && !std::isnan(head.stored_floor);
   const LabelGroups groups = anchor >= head.level.anchors ? LabelGroups{0}
