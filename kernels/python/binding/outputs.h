@@ -11,7 +11,7 @@ namespace winnow::python {
 /// The types that an output can have. `_core.OUTPUT_DTYPES` names them.
 enum class Element : uint8_t { kBool, kUInt8, kInt64, kFloat32 };
 inline constexpr size_t kElements = 4;
-inline constexpr size_t kMostOutputs = 13;
+inline constexpr size_t kMostOutputs = 11;
 
 template <class T>
 constexpr Element element_of() {

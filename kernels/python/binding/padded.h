@@ -23,16 +23,17 @@ nb::tuple run_padded(const Task& task, const Allocator& allocator, std::optional
   outputs.add(at.scores, {images, rows});
   outputs.add(at.classes, {images, rows});
   outputs.add(at.truncated, {images});
-  outputs.add(at.dropped, {images});
   outputs.add(at.status, {images});
-  outputs.add(at.details, {images});
-  outputs.add(at.warnings, {images});
+  outputs.add(at.dropped, {3, images});  // The report, whose other rows follow.
   add_optional(outputs, at, shape);
   outputs.allocate();
+  if (!device) return outputs.arrays();
+  at.details = at.dropped + images;
+  at.warnings = at.details + images;
 
-  if (device && is_cpu(*device)) {
+  if (is_cpu(*device)) {
     interruptibly([&](const StopCheck& stop) { kRunOnCpu(*Lease<CpuContext>(*device), task, at, stop); });
-  } else if (device) {
+  } else {
     nb::object workspace;
     const uintptr_t address = outputs.make(Element::kUInt8, {1, {shape.workspace_bytes}}, workspace);
     const nb::gil_scoped_release released;

@@ -151,7 +151,7 @@ def test_outputs_can_be_changed_and_saved_one_by_one(cuda_torch):
     torch = cuda_torch
     head = torch.from_numpy(heads(0, [20, 3, 9])).cuda()
     options = {"max_output": 7, "class_count": 3, "return_extras": True}
-    outputs = winnow_ops.detect_padded(head, "yolov8", **options)[:11]
+    outputs = winnow_ops.detect_padded(head, "yolov8", **options)[:9]
     for number, output in enumerate(outputs):
         output.fill_(number)
     saved = io.BytesIO()

@@ -42,6 +42,7 @@ CALLS = {
         [b[0], [], b[1]], [s[0], [], s[1]], 0.4, [c[0], [], c[1]], tile_offsets=b[0, :3, :2] / 50
     ),
     "nms_padded": lambda b, s, c: nms_padded(b, s, max_output=s.shape[1] - 4),
+    "a_row_of_the_report": lambda b, s, c: nms_padded(b, s, max_output=3, capacity=5).details,
     "nms_padded_with_options": lambda b, s, c: nms_padded(
         b, s, 0.4, c, c[:, 0] + 9, capacity=30, return_keeper=True, return_overlap=True, **SHARED
     ),

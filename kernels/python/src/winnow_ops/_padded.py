@@ -51,19 +51,32 @@ class PaddedDetections(NamedTuple):
     scores: Any  #: float32 [B, K]
     classes: Any  #: int64 [B, K]
     truncated: Any  #: bool [B]
-    dropped: Any  #: int64 [B]
     status: Any  #: int64 [B]: a `Status`. An image that is not OK has a count of 0.
-    details: Any  #: int64 [B]: the refused anchor, or the candidates of an image past its capacity.
-    warnings: Any  #: int64 [B]: 0, or a bit for each warning that `check` would give.
+    report: Any  #: int64 [3, B]: `dropped`, `details` and `warnings`, which most callers never read.
     extras: Any = None  #: With `return_extras`, float32 [B, K, extra].
     keypoints: Any = None  #: With `keypoint_shape`, float32 [B, K, *keypoint_shape].
     masks: Any = None  #: With `prototypes`, uint8 [B, K, height, width].
+
+    @property
+    def dropped(self) -> Any:
+        """int64 [B]"""
+        return self.report[0]
+
+    @property
+    def details(self) -> Any:
+        """int64 [B]: the refused anchor, or the candidates of an image past its capacity."""
+        return self.report[1]
+
+    @property
+    def warnings(self) -> Any:
+        """int64 [B]: 0, or a bit for each warning that `check` would give."""
+        return self.report[2]
 
     def check(self) -> None:
         """Waits for the call, and raises or warns as `detect` would have, or that an image was past its capacity."""
         if _tracing.active():
             return _tracing.calls.outside_graph(_CHECK_WAITS, PaddedDetections.check, self)
-        return _core.check_detect_status(self.status.tolist(), self.details.tolist(), self.warnings.tolist())
+        return _core.check_detect_status(self.status.tolist(), *self.report.tolist()[1:])
 
 
 class PaddedNmsResult(NamedTuple):
@@ -75,18 +88,31 @@ class PaddedNmsResult(NamedTuple):
     scores: Any  #: float32 [B, K]: as given, or decayed.
     classes: Any  #: int64 [B, K]: 0 if none were given.
     truncated: Any  #: bool [B]
-    dropped: Any  #: int64 [B]
     status: Any  #: int64 [B]: a `Status`. A frame that is not OK has a count of 0.
-    details: Any  #: int64 [B]: the refused row, the bad count, or the candidates of a frame past its capacity.
-    warnings: Any  #: int64 [B]: 0, or a bit for each warning that `check` would give.
+    report: Any  #: int64 [3, B]: `dropped`, `details` and `warnings`, which most callers never read.
     keeper: Any = None  #: With `return_keeper`, int64 [B, N].
     overlap: Any = None  #: With `return_overlap`, float32 [B, N].
+
+    @property
+    def dropped(self) -> Any:
+        """int64 [B]"""
+        return self.report[0]
+
+    @property
+    def details(self) -> Any:
+        """int64 [B]: the refused row, the bad count, or the candidates of a frame past its capacity."""
+        return self.report[1]
+
+    @property
+    def warnings(self) -> Any:
+        """int64 [B]: 0, or a bit for each warning that `check` would give."""
+        return self.report[2]
 
     def check(self) -> None:
         """Waits for the call, and raises or warns as `nms_frames` would have, or that a frame was past its capacity."""
         if _tracing.active():
             return _tracing.calls.outside_graph(_CHECK_WAITS, PaddedNmsResult.check, self)
-        return _core.check_nms_status(self.status.tolist(), self.details.tolist(), self.warnings.tolist())
+        return _core.check_nms_status(self.status.tolist(), *self.report.tolist()[1:])
 
 
 def detect_padded(
@@ -169,7 +195,7 @@ def _run(
 ) -> Sequence[Any]:
     """The fields of the result, of the kind of the `first` array."""
     if library is not None:
-        number = gpu_number(library, first, device)
+        number = library.device_of(first) if device is None else gpu_number(library, first, device)
         fields = call(*arguments, allocator(library, number, are_apart()), number, library.stream(number))
         return library.finished(number, fields)
 

@@ -16,7 +16,7 @@ from torch.compiler import is_dynamo_compiling
 
 from . import _nms, _padded, _reduce
 from ._error import Error
-from ._heads import has_maps
+from ._heads import first_array
 from ._torch_options import DETECT_PADDED, NMS, NMS_PADDED, REDUCE, to_operator
 
 _Result = TypeVar("_Result")
@@ -89,7 +89,9 @@ def nms_padded(
 def detect_padded(
     head: Any, layout: str, scores: Any, priors: Any, prototypes: Any, device: object, keywords: dict[str, Any]
 ) -> _padded.PaddedDetections:
-    are_maps = has_maps(head, layout) and len(head) > 0 and isinstance(scores, (list, tuple))
+    are_maps = (
+        isinstance(head, (list, tuple)) and first_array(head, layout) is not head and isinstance(scores, (list, tuple))
+    )
     arrays = [*head, *scores] if are_maps else [head, scores]
     why = _obstacle("detect_padded", *arrays, priors, prototypes)
     if not why and isinstance(keywords["transforms"], (torch.Tensor, np.ndarray)):
@@ -106,9 +108,9 @@ def detect_padded(
     outputs = operator.default(
         head, layout, scores, sizes, priors, prototypes, **to_operator(DETECT_PADDED, device, keywords)
     )
-    optional = list(outputs[10:])  # An operator leaves out those that were not asked for.
+    optional = list(outputs[8:])  # An operator leaves out those that were not asked for.
     asked = keywords.get("return_extras"), keywords.get("keypoint_shape") is not None, prototypes is not None
-    return _padded.PaddedDetections(*outputs[:10], *[optional.pop(0) if each else None for each in asked])
+    return _padded.PaddedDetections(*outputs[:8], *[optional.pop(0) if each else None for each in asked])
 
 
 def reduce(x: Any, op: str, device: object, keywords: Mapping[str, Any]) -> Any:

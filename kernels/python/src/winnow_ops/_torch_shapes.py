@@ -99,7 +99,7 @@ def _padded(
     like: Any, types: PaddedDetections | PaddedNmsResult, sizes: Sequence[Any], **own_sizes: Sequence[Any]
 ) -> list[Any]:
     """A tensor for each of the example's outputs, whose first axes have the symbolic `sizes`, or its own."""
-    outputs = []
+    outputs, own_sizes = [], {"report": (3, sizes[0]), **own_sizes}
     for name, described in types._asdict().items():
         if described is not None:
             shape, dtype = described
