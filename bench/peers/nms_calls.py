@@ -3,6 +3,7 @@
 A function here puts the frame in the library's native form, and returns the call to time, which yields kept indices.
 """
 
+import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -42,6 +43,7 @@ def torchvision_cuda(frame: Frame) -> Call:
 
 @cache
 def _onnx_session() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     onnx, runtime = require("onnx"), require("onnxruntime")
     helper, real, integer = onnx.helper, onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
     graph = helper.make_graph(

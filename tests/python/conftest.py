@@ -30,6 +30,9 @@ BACKEND = os.environ.get("WINNOW_TEST_BACKEND", "cpu")
 # Last, so that a winnow_ops on PYTHONPATH comes first.
 sys.path.append(str(ROOT / "build/python"))
 
+# Or else a thread of ONNX Runtime's reports to its makers, and through any proxy that a test has set.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 # Only ends a test that hangs; nothing is expected to take this long.
 PATIENCE_SECONDS = 120
 
