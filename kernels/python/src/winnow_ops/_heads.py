@@ -10,17 +10,19 @@ import numpy as np
 from ._error import Error
 from ._values import to_rows, to_size
 
-_OF_MAPS = "yolov8_strides"  # The layout whose head is a list of maps.
-
 #: Boxes, scores, whether those are maps, priors, prototypes, image sizes, transforms and tile offsets.
 DetectInput = tuple[
     Sequence[object], Sequence[object], bool, object, object, Sequence[tuple[int, int]], Sequence[Any], Sequence[Any]
 ]
 
 
+def has_maps(head: Any, layout: str) -> bool:
+    return isinstance(head, (list, tuple)) and layout == "yolov8_strides"
+
+
 def first_array(head: Any, layout: str) -> Any:
     """The array whose kind and device the results take: the head, or its first map."""
-    return head[0] if isinstance(head, (list, tuple)) and layout == _OF_MAPS and head else head
+    return head[0] if has_maps(head, layout) and head else head
 
 
 def detect_input(
@@ -35,7 +37,7 @@ def detect_input(
     tile_offsets: Any = None,
 ) -> DetectInput:
     """`export(array, contiguous, is_head)` is `on_host` or a library's `export`."""
-    are_maps = isinstance(head, (list, tuple)) and layout == _OF_MAPS
+    are_maps = has_maps(head, layout)
     if not are_maps:
         boxes, scores = [export(head, True, True)], () if scores is None else [export(scores, True, True)]
     elif head and isinstance(scores, (list, tuple)) and len(scores) == len(head):

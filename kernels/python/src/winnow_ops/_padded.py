@@ -195,7 +195,7 @@ def _run(
 ) -> Sequence[Any]:
     """The fields of the result, of the kind of the `first` array."""
     if library is not None:
-        number = library.device_of(first) if device is None else gpu_number(library, first, device)
+        number = gpu_number(library, first, device)
         fields = call(*arguments, allocator(library, number, are_apart()), number, library.stream(number))
         return library.finished(number, fields)
 

@@ -16,7 +16,7 @@ from torch.compiler import is_dynamo_compiling
 
 from . import _nms, _padded, _reduce
 from ._error import Error
-from ._heads import first_array
+from ._heads import has_maps
 from ._torch_options import DETECT_PADDED, NMS, NMS_PADDED, REDUCE, to_operator
 
 _Result = TypeVar("_Result")
@@ -24,6 +24,7 @@ _Result = TypeVar("_Result")
 #: An older torch lacks this tag, and would capture in a CUDA graph the operators that wait for the GPU.
 HAS_OPERATORS = hasattr(torch.Tag, "cudagraph_unsafe")
 
+_FIRST_OPTIONAL = _padded.PaddedDetections._fields.index("extras")
 _NEVER_WIDENED = (torch.int32, torch.uint8)  # The kernels read every other integer type as int64.
 
 
@@ -89,9 +90,7 @@ def nms_padded(
 def detect_padded(
     head: Any, layout: str, scores: Any, priors: Any, prototypes: Any, device: object, keywords: dict[str, Any]
 ) -> _padded.PaddedDetections:
-    are_maps = (
-        isinstance(head, (list, tuple)) and first_array(head, layout) is not head and isinstance(scores, (list, tuple))
-    )
+    are_maps = has_maps(head, layout) and len(head) > 0 and isinstance(scores, (list, tuple))
     arrays = [*head, *scores] if are_maps else [head, scores]
     why = _obstacle("detect_padded", *arrays, priors, prototypes)
     if not why and isinstance(keywords["transforms"], (torch.Tensor, np.ndarray)):
@@ -108,9 +107,9 @@ def detect_padded(
     outputs = operator.default(
         head, layout, scores, sizes, priors, prototypes, **to_operator(DETECT_PADDED, device, keywords)
     )
-    optional = list(outputs[8:])  # An operator leaves out those that were not asked for.
+    optional = list(outputs[_FIRST_OPTIONAL:])  # An operator leaves out those that were not asked for.
     asked = keywords.get("return_extras"), keywords.get("keypoint_shape") is not None, prototypes is not None
-    return _padded.PaddedDetections(*outputs[:8], *[optional.pop(0) if each else None for each in asked])
+    return _padded.PaddedDetections(*outputs[:_FIRST_OPTIONAL], *[optional.pop(0) if each else None for each in asked])
 
 
 def reduce(x: Any, op: str, device: object, keywords: Mapping[str, Any]) -> Any:
