@@ -15,9 +15,9 @@
 #include "winnow/error.h"
 
 // glibc either unmaps each large message, whose pages then fault in anew, or keeps them for ever. This reuses free
-// memory for a few seconds and then unmaps it, so that it also leaves a cap on the address space.
+// memory for half a minute and then unmaps it, so that it also leaves a cap on the address space.
 const char* malloc_conf =
-    "background_thread:true,max_background_threads:1,dirty_decay_ms:4000,retain:false,dss:disabled,"
+    "background_thread:true,max_background_threads:1,dirty_decay_ms:30000,retain:false,dss:disabled,"
     // Large blocks are as reusable as others, and may be split for the next message's pieces.
     "oversize_threshold:0,lg_extent_max_active_fit:20,"
     // A thread keeps a few blocks of the size that gRPC reads into, and does not tidy its cache after every one.

@@ -14,8 +14,9 @@ constexpr auto kPatrolInterval = std::chrono::milliseconds(5);
 /// each size watches for that long before it sleeps.
 constexpr auto kSpinTime = std::chrono::milliseconds(2);
 
-/// A lane without work for this long gives its large buffers back.
-constexpr auto kReleaseBuffersAfter = std::chrono::seconds(3);
+/// A lane without work for this long gives its large buffers back. Getting them again is slow, so they outlast the
+/// pauses between bursts of calls.
+constexpr auto kReleaseBuffersAfter = std::chrono::seconds(30);
 
 /// Running kernels call their StopCheck more often than this. A longer gap is time in which their thread did not run,
 /// and does not count against the time slice.

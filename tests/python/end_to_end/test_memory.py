@@ -41,7 +41,7 @@ def cap_address_space(server, spare):
 
 
 def returns_to(server, most_bytes):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 120
     while server.resident_bytes() > most_bytes and time.monotonic() < deadline:
         time.sleep(0.1)
     return server.resident_bytes() <= most_bytes
@@ -149,7 +149,7 @@ def test_flags_that_allow_more_than_the_cap_are_pointed_out():
     assert "leaves the server" not in log("--max-queued-bytes", 64 * MIB, "--max-message-bytes", MIB)
 
 
-def test_an_idle_server_gives_large_buffers_back(serve, scene):
+def test_large_buffers_outlast_a_pause_but_an_idle_server_gives_them_back(serve, scene):
     server = serve(backend="cpu")
     assert server.target
     cold = server.resident_bytes()
@@ -162,6 +162,8 @@ def test_an_idle_server_gives_large_buffers_back(serve, scene):
 
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(call, range(8)))
+    time.sleep(8)
+    assert server.resident_bytes() > cold + tensor.nbytes
     assert returns_to(server, cold + 20 * MIB)
 
 
