@@ -101,7 +101,7 @@ struct Metrics::Series {
   Gauge& shared_regions = r.gauge("shared_memory_regions", "Regions of shared memory that are mapped.");
   Gauge& shared_bytes = r.gauge("shared_memory_bytes", "The size of those regions.");
   Gauge& gpu_shared = r.gauge("gpu_shared", "1 while another process keeps the GPU busy.");
-  Gauge& gpu_wait = r.gauge("gpu_wait_seconds", "The wait for a turn on the GPU: the median of the last five probes.");
+  Gauge& gpu_wait = r.gauge("gpu_wait_seconds", "The wait for a turn on the GPU: the mean of the last twelve probes.");
   Gauge& queued_bytes = r.gauge("queued_bytes", "Memory of the calls that are waiting or running on a lane.");
   Gauge& open_streams = r.gauge("open_streams", "Open Stream calls.");
   Gauge& gpu_up = r.gauge("gpu_up", "1 while a GPU is in use and working.");

@@ -1,12 +1,18 @@
 #include "operations/nms.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "operations/boxes.h"
 #include "winnow/kernels/nms.h"
 
 namespace winnow::server {
 namespace {
 
-constexpr Seconds kCpuTimePerBox{65e-9};
+/// A box has more neighbours in a larger frame, until the frame is a scene that grows in area instead.
+Seconds cpu_time_per_box(size_t boxes_in_frame) {
+  return Seconds(35e-9) * std::clamp(std::sqrt(static_cast<double>(boxes_in_frame) / 1000), 1.0, 5.0);
+}
 
 }  // namespace
 
@@ -28,7 +34,7 @@ NmsCall::NmsCall(std::vector<NmsFrame> frames, NmsOptions options, const CallEnv
   }
   spec.size = work.job_size(spec.bytes);
   work_bytes_ = work.most_boxes() * kScratchBytesPerBox + rows * kResultBytesPerBox;
-  prefer_gpu_from(config_.nms_gpu_from_boxes, work.usual(), work.usual() * kCpuTimePerBox);
+  prefer_gpu_from(config_.nms_gpu_from_boxes, work.usual(), work.usual() * cpu_time_per_box(work.most_boxes()));
 }
 
 /// The frames are as large as a full batch, so that the buffers grow to their usual size.

@@ -1,7 +1,7 @@
 #include "routing/gpu_watch.h"
 
 #include <algorithm>
-#include <array>
+#include <numeric>
 
 #include "log.h"
 
@@ -13,9 +13,15 @@ constexpr auto kProbeInterval = std::chrono::milliseconds(50);
 constexpr auto kIdleProbeInterval = std::chrono::milliseconds(500);
 
 /// On a free GPU a probe waits tens of microseconds, and beside a busy process 1 or 2 ms.
-constexpr Seconds kSharedFromWait{400e-6};
+constexpr Seconds kSlowWait{400e-6};
 
 }  // namespace
+
+bool LatestWaits::show_sharing() const {
+  return 3 * std::ranges::count_if(waits_, [](Seconds wait) { return wait >= kSlowWait; }) >= std::ssize(waits_);
+}
+
+Seconds LatestWaits::mean() const { return std::reduce(waits_.begin(), waits_.end()) / waits_.size(); }
 
 Seconds GpuWatch::note_demand() {
   if (!has_demand_.load(std::memory_order_relaxed)) {
@@ -27,10 +33,9 @@ Seconds GpuWatch::note_demand() {
 }
 
 void GpuWatch::run(const std::stop_token& stop) {
-  // The median of the latest waits decides, so that a stall or two of this thread changes nothing.
-  std::array<Seconds, 5> latest{};
+  LatestWaits latest;
   bool was_shared = false;
-  for (size_t probes = 0; true; ++probes) {
+  while (true) {
     {
       std::unique_lock lock(mutex_);
       const auto has_demand = [this] { return has_demand_.load(); };
@@ -38,13 +43,10 @@ void GpuWatch::run(const std::stop_token& stop) {
                  : demanded_.wait(lock, stop, has_demand);
     }
     if (stop.stop_requested()) return;
-    latest[probes % latest.size()] = probe_();
-    std::array sorted = latest;
-    std::ranges::sort(sorted);
-    const Seconds median = sorted[sorted.size() / 2];
-    const bool is_shared = median >= kSharedFromWait;
-    wait_ = is_shared ? median : Seconds::zero();
-    metrics_.set_gpu_sharing(is_shared, median);
+    latest.add(probe_());
+    const bool is_shared = latest.show_sharing();
+    wait_ = is_shared ? latest.mean() : Seconds::zero();
+    metrics_.set_gpu_sharing(is_shared, latest.mean());
     if (std::exchange(was_shared, is_shared) != is_shared)
       log(LogLevel::kDebug, is_shared ? "another process keeps the GPU busy" : "the GPU is free again");
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <functional>
@@ -12,6 +13,20 @@ namespace winnow::server {
 
 /// Runs a trivial kernel, and returns how long that waited for its turn on the GPU.
 using GpuProbe = std::function<Seconds()>;
+
+/// The latest probes' waits. A process that leaves gaps between its kernels delays only some of them, so the GPU counts
+/// as shared once a third are slow, and a call can expect their mean. A few stalls of the prober change nothing.
+class LatestWaits {
+ public:
+  void add(Seconds wait) { waits_[added_++ % waits_.size()] = wait; }
+
+  bool show_sharing() const;
+  Seconds mean() const;
+
+ private:
+  std::array<Seconds, 12> waits_{};
+  size_t added_ = 0;
+};
 
 /// Notices when another process keeps the GPU busy. Processes take turns there, and each turn lasts milliseconds.
 ///

@@ -1,5 +1,6 @@
 // Which backend `--backend auto` gives a call, on a fake GPU.
 
+#include "routing/gpu_watch.h"
 #include "server/fakes.h"
 #include "server/running.h"
 #include "support/expect.h"
@@ -24,11 +25,13 @@ class Routing : public ::testing::Test {
 
   /// Calls keep the server watching the GPU.
   void await_sharing(bool is_shared) {
-    hardware_.set_gpu_wait(Seconds(is_shared ? 2.3e-3 : 20e-6));
+    const double wait = is_shared ? 2.3e-3 : 20e-6;
+    hardware_.set_gpu_wait(Seconds(wait));
     await([&] {
       nms_backend(1, 2000);
-      return scraped(*server_, "winnow_gpu_shared") == (is_shared ? 1 : 0);
+      return std::abs(scraped(*server_, "winnow_gpu_wait_seconds") - wait) < 1e-9;
     });
+    EXPECT_EQ(scraped(*server_, "winnow_gpu_shared"), is_shared ? 1 : 0);
   }
 
   const std::vector<float> zeros_ = std::vector<float>(400'000);
@@ -85,9 +88,15 @@ TEST_F(Routing, SmallWorkLeavesASharedGpuAndComesBack) {
   EXPECT_EQ(nms_backend(1, 8400), Backend::kCpu);
   EXPECT_EQ(nms_backend(1, 100'000), Backend::kCuda);
   EXPECT_GE(scraped(*server_, "winnow_diverted_total"), 1);
-  EXPECT_EQ(scraped(*server_, "winnow_gpu_wait_seconds"), 2.3e-3);
   await_sharing(false);
   EXPECT_EQ(nms_backend(1, 8400), Backend::kCuda);
+}
+
+TEST_F(Routing, ManySmallFramesLeaveASharedGpuThoughOneOfAsManyBoxesStays) {
+  start();
+  await_sharing(true);
+  EXPECT_EQ(nms_backend(30, 1000), Backend::kCpu);
+  EXPECT_EQ(nms_backend(1, 30'000), Backend::kCuda);
 }
 
 TEST_F(Routing, AThresholdThatAFlagSetHoldsOnASharedGpu) {
@@ -102,6 +111,24 @@ TEST_F(Routing, BackendCudaHoldsOnASharedGpu) {
   start();
   await_sharing(true);
   EXPECT_EQ(nms_backend(1, 10), Backend::kCuda);
+}
+
+TEST(LatestWaits, AProcessThatDelaysEveryOtherProbeIsSeenWithoutABreak) {
+  LatestWaits latest;
+  for (int probe = 0; probe < 40; ++probe) {
+    latest.add(Seconds(probe % 2 == 0 ? 1e-3 : 0));
+    if (probe < 12) continue;
+    EXPECT_TRUE(latest.show_sharing());
+    EXPECT_DOUBLE_EQ(latest.mean().count(), 0.5e-3);
+  }
+}
+
+TEST(LatestWaits, AFewLongStallsAreNoSharing) {
+  LatestWaits latest;
+  for (int probe = 0; probe < 40; ++probe) {
+    latest.add(Seconds(probe % 12 < 3 ? 0.1 : 20e-6));
+    EXPECT_FALSE(latest.show_sharing());
+  }
 }
 
 }  // namespace
