@@ -33,6 +33,7 @@ constexpr size_t kThreadStackBytes = size_t{2} << 20;
 std::atomic<size_t> reserved_bytes = 0;
 std::atomic<size_t> reservable_bytes = SIZE_MAX;
 std::atomic<bool> memory_is_short = false;
+std::atomic<bool> memory_is_nearly_gone = false;
 
 struct Cap {
   const char* source;
@@ -90,6 +91,7 @@ std::optional<MemoryBudget> review_memory() {
 
   std::optional<MemoryBudget> tightest;
   bool is_short = false;
+  bool is_nearly_gone = false;
   std::optional<int64_t> quick_bytes;
   for (size_t i = 0; i < caps.size(); ++i) {
     Cap& cap = caps[i];
@@ -103,14 +105,16 @@ std::optional<MemoryBudget> review_memory() {
     if (!tightest || budget < tightest->bytes) tightest = {budget, cap.source};
     const size_t held = bytes_held(cap);
     is_short |= held > cap.held_at_first + budget / 4;
-    const size_t slow_from = *cap.limit - std::min(budget / 4, kMostSlowBytes);
-    quick_bytes = std::min(quick_bytes.value_or(INT64_MAX), static_cast<int64_t>(slow_from - held));
+    const size_t slow_bytes = std::min(budget / 4, kMostSlowBytes);
+    quick_bytes = std::min(quick_bytes.value_or(INT64_MAX), static_cast<int64_t>(*cap.limit - slow_bytes - held));
+    is_nearly_gone |= held > *cap.limit - slow_bytes / 2;
   }
   slow_growth_after(quick_bytes);
   const bool is_tight = tightest && tightest->bytes < kTightBudgetBytes;
   if (std::exchange(was_tight, is_tight) != is_tight) hold_freed_memory(!is_tight);
   if (is_short) give_back_free_memory();
   memory_is_short = is_short;
+  memory_is_nearly_gone = is_nearly_gone;
   reservable_bytes = tightest ? tightest->call_bytes() : SIZE_MAX;
   return tightest;
 }
@@ -124,6 +128,8 @@ void shrink_thread_stacks() {
 }
 
 bool is_memory_short() { return memory_is_short; }
+
+bool is_memory_nearly_gone() { return memory_is_nearly_gone; }
 
 Reservation::~Reservation() { reserved_bytes -= bytes_; }
 

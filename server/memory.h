@@ -40,6 +40,9 @@ void shrink_thread_stacks();
 /// Whether the last review found so much of the budget in use that no buffer should be kept for later.
 bool is_memory_short();
 
+/// Whether the last review found the cap so near that slowing gRPC's reading has not been enough.
+bool is_memory_nearly_gone();
+
 /// The lowest limit of the process's cgroup and those above it, in either version. `root` is "/" but in tests.
 std::optional<size_t> cgroup_memory_limit(const std::filesystem::path& root);
 

@@ -160,7 +160,15 @@ struct Server::Parts {
       const Outcome<std::optional<MemoryBudget>> budget = attempt(review_memory);
       if (budget.ok() && !listeners.empty())
         listeners.front().limit_incoming_bytes(allowed_incoming_bytes(config, budget.value()));
+      if (is_memory_nearly_gone()) cut_off_backlogs();
     }
+  }
+
+  void cut_off_backlogs() {
+    size_t ended = 0;
+    for (Listener& listener : listeners) ended += listener.cut_off_backlogs();
+    if (ended > 0)
+      log(LogLevel::kWarning, concat("memory is nearly gone, so ", ended, " connections with a backlog were closed"));
   }
 
   void set_unhealthy(bool is_fault) {

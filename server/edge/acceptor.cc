@@ -1,11 +1,14 @@
 #include "edge/acceptor.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <cstring>
 
 #include "log.h"
@@ -13,6 +16,9 @@
 
 namespace winnow::server {
 namespace {
+
+/// So many unread bytes are a backlog. It is half of HTTP/2's first window.
+constexpr int kBacklogBytes = 32 << 10;
 
 /// Returns 0 if the descriptor is not open.
 ino_t inode_of(int descriptor) {
@@ -30,6 +36,23 @@ Acceptor::Acceptor(const std::vector<int>& listeners, size_t max_connections, Ha
 Acceptor::~Acceptor() {
   stop_event_.signal();
   thread_.join();
+}
+
+size_t Acceptor::cut_off_backlogs() {
+  const std::lock_guard lock(connections_mutex_);
+  size_t ended = 0;
+  for (const auto& [descriptor, inode] : connections_) {
+    // gRPC may close its descriptor at any moment, but a copy goes on naming one file.
+    const Descriptor copy(fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
+    int unread = 0;
+    if (inode_of(copy.get()) != inode || ioctl(copy.get(), FIONREAD, &unread) != 0 || unread < kBacklogBytes) continue;
+    // This comes first, so that a message which loses bytes below can get no answer.
+    shutdown(copy.get(), SHUT_RDWR);
+    std::array<char, kBacklogBytes> dropped{};
+    while (recv(copy.get(), dropped.data(), dropped.size(), 0) > 0) continue;
+    ++ended;
+  }
+  return ended;
 }
 
 void Acceptor::run(const std::vector<int>& listeners) {
@@ -57,22 +80,24 @@ bool Acceptor::accept_one(int listener) {
     return error != EBADF && error != EINVAL && error != ENOTSOCK;
   }
   is_starved_ = false;
-  if (!has_room()) {
+  if (!admit(connection.get())) {
     handlers_.refused();
     return true;
   }
   const int on = 1;
   setsockopt(connection.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-  connections_[connection.get()] = inode_of(connection.get());
   handlers_.take(listener, connection.release());
   return true;
 }
 
 /// gRPC does not say when it closes a connection, but its descriptor then names another file or none.
-bool Acceptor::has_room() {
+bool Acceptor::admit(int connection) {
+  const std::lock_guard lock(connections_mutex_);
   if (connections_.size() >= max_connections_)
     std::erase_if(connections_, [](const auto& each) { return inode_of(each.first) != each.second; });
-  return connections_.size() < max_connections_;
+  if (connections_.size() >= max_connections_) return false;
+  connections_[connection] = inode_of(connection);
+  return true;
 }
 
 }  // namespace winnow::server

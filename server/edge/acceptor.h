@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <mutex>
 #include <string>
 #include <thread>
 #include <unordered_map>
@@ -28,13 +29,18 @@ class Acceptor {
   Acceptor& operator=(const Acceptor&) = delete;
   ~Acceptor();
 
+  /// Ends each connection whose peer sends faster than it is read, drops what it has sent, and returns how many it
+  /// ended. It needs none of gRPC's threads, which can be too busy reading such a connection to reset a call.
+  size_t cut_off_backlogs();
+
  private:
   void run(const std::vector<int>& listeners);
   bool accept_one(int listener);
-  bool has_room();
+  bool admit(int connection);
 
   const size_t max_connections_;
   const Handlers handlers_;
+  std::mutex connections_mutex_;
   std::unordered_map<int, ino_t> connections_;  ///< The inode of each accepted descriptor, open or not.
   bool is_starved_ = false;
   const StopEvent stop_event_;

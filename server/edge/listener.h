@@ -45,6 +45,8 @@ class Listener {
   /// Past this many bytes of messages on their way in, gRPC resets open calls, whichever they are, until it is within.
   void limit_incoming_bytes(size_t bytes) { quota_.Resize(bytes); }
 
+  size_t cut_off_backlogs() { return acceptor_->cut_off_backlogs(); }
+
  private:
   // These are destroyed from last to first, so the sockets close before the server shuts down.
   grpc::ResourceQuota quota_;

@@ -1,12 +1,14 @@
 // What the server does about its sockets and its cap on memory.
 
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <fstream>
 #include <thread>
 
 #include "allocator.h"
+#include "edge/acceptor.h"
 #include "memory.h"
 #include "server/fakes.h"
 #include "server/running.h"
@@ -36,6 +38,37 @@ TEST(Listening, ADeadListenerFailsLiveness) {
   }
   await([&] { return faulted.load(); });
   EXPECT_FALSE(probe.health({}, "liveness"));
+}
+
+TEST(Listening, OnlyAConnectionWithABacklogIsCutOff) {
+  server::BoundAddress bound(concat("unix-abstract:winnow-backlog-", getpid()), "--listen");
+  const int listener = bound.sockets()[0].get();
+  sockaddr_un address{};
+  socklen_t length = sizeof(address);
+  ASSERT_EQ(getsockname(listener, reinterpret_cast<sockaddr*>(&address), &length), 0);
+  std::array<Descriptor, 2> senders;
+  std::array<Descriptor, 2> accepted;
+  std::atomic<size_t> taken = 0;
+  const auto take = [&](int /*listener*/, int connection) {
+    accepted[taken] = Descriptor(connection);
+    ++taken;
+  };
+  server::Acceptor acceptor({listener}, 2, {take, nullptr, nullptr});
+
+  std::vector<char> bytes(80'000);
+  const std::array<size_t, 2> sent{20'000, bytes.size()};
+  for (size_t i = 0; i < 2; ++i) {
+    senders[i] = Descriptor(socket(AF_UNIX, SOCK_STREAM, 0));
+    ASSERT_EQ(connect(senders[i].get(), reinterpret_cast<sockaddr*>(&address), length), 0);
+    ASSERT_EQ(send(senders[i].get(), bytes.data(), sent[i], 0), sent[i]);
+  }
+  await([&] { return taken == 2; });
+
+  EXPECT_EQ(acceptor.cut_off_backlogs(), 1);
+  EXPECT_EQ(recv(accepted[0].get(), bytes.data(), bytes.size(), 0), sent[0]);
+  EXPECT_EQ(send(accepted[0].get(), bytes.data(), 1, MSG_NOSIGNAL), 1);
+  EXPECT_EQ(recv(accepted[1].get(), bytes.data(), bytes.size(), 0), 0);
+  EXPECT_EQ(send(accepted[1].get(), bytes.data(), 1, MSG_NOSIGNAL), -1);
 }
 
 TEST(Cgroups, TheLowestLimitOnTheWayUpCounts) {
