@@ -185,6 +185,7 @@ def test_messages_past_the_cap_leave_the_server_up_while_grpc_is_late_to_reset_t
     with ThreadPoolExecutor(8) as threads:
         codes = set().union(*threads.map(send, range(8)))
     assert server.process.poll() is None, server.log()
+    assert EXHAUSTED in codes
     assert codes <= {EXHAUSTED, grpc.StatusCode.UNAVAILABLE}
     with winnow.Client(server.target) as client:
         assert client.nms(*pair).indices.tolist() == [0, 2]
